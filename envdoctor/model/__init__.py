@@ -1,0 +1,1 @@
+"""Frozen records, their JSON, and the read-only view of files."""

@@ -1,0 +1,22 @@
+"""The part of a report block that can be read back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+TITLE = "Environment report by envdoctor"  # how a block is known when its folds are lost
+# GitHub refuses more than 65,536 characters. The rest is for the reporter's own words, and for the
+# carriage return that a browser adds to each line.
+MAX_BLOCK = 60_000
+
+
+@dataclass(frozen=True)
+class BlockData:
+    """The lines of a block's two folds."""
+
+    packages: tuple[str, ...] = ()
+    facts: tuple[str, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(len(line.encode()) + 1 for line in (*self.packages, *self.facts))

@@ -1,0 +1,40 @@
+"""What differs between environments."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from envdoctor.model.findings import Finding
+
+# In the order in which they matter.
+Section = Literal["driver", "gpu", "cpu", "libraries", "frameworks", "python", "system", "variables", "packages"]
+SECTIONS: tuple[Section, ...] = get_args(Section)
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fact that is known on both sides. `None` is absent. Of a set, only the items that differ."""
+
+    section: Section
+    name: str
+    old: str | None
+    new: str | None
+    subject: str | None = None  # what a finding would call it
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Targets that all differ from the baseline in the same way."""
+
+    targets: tuple[str, ...]
+    came: tuple[Finding, ...] = ()
+    went: tuple[Finding, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: tuple[str, ...]  # the largest group of equal targets, or of two the first
+    differences: tuple[Difference, ...] = ()  # those with findings first, then the smallest
+    not_compared: tuple[Section, ...] = ()  # known for some targets, and not at all for others

@@ -1,0 +1,88 @@
+"""What the model of Python's imports concluded."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from envdoctor.model.packages import Place
+
+STDLIB = "python"  # the owner of the standard library's modules
+
+FaultKind = Literal["module", "name", "syntax", "gencode", "version"]
+
+
+class NativeStep(NamedTuple):
+    """A point where an import reaches the dynamic loader."""
+
+    # "extension": `path` is an extension module. "by-hand": `path` is a Python file that runs here and
+    # mentions a way to load libraries (ctypes, cffi, load_library) or to change the flags of dlopen.
+    kind: Literal["extension", "by-hand"]
+    module: str
+    path: str
+    certain: bool  # it is sure to be reached, and nothing would catch its ImportError
+
+
+@dataclass(frozen=True)
+class Root:
+    """Something that a user would import or run, in a process of its own. Not stored in snapshots."""
+
+    name: str  # a module, or a script's path within the project
+    kind: Literal["package", "lazy", "script"]  # "lazy": a package with all its lazy exports
+    owner: str  # a package's key, or "project"
+    steps: tuple[NativeStep, ...] = ()  # in order
+    modules: tuple[str, ...] = ()  # what to import, in order, to try it for real
+    folder: str | None = None  # a script's own entry of `sys.path`
+    main: bool = True  # False for a top-level module that is not what its package is installed for
+
+
+@dataclass(frozen=True)
+class BrokenRoot:
+    """Something that a fault stops from being imported."""
+
+    module: str  # or a script's name
+    owner: str
+    # "main": what a package is installed for. "side": another top-level module of it. "lazy": a lazy export.
+    # "script": the project's. "part": a submodule that it is used through. "submodule": any other.
+    role: Literal["main", "side", "lazy", "script", "part", "submodule"]
+
+
+@dataclass(frozen=True)
+class ImportFault:
+    """A statement that raises when its module is imported."""
+
+    kind: FaultKind
+    importer: str  # the owner of the file that holds the statement
+    path: str = ""
+    line: int = 0
+    module: str = ""  # the module that is missing or lacks the name; otherwise, the one that cannot run
+    name: str | None = None
+    provider: str | None = None  # who should have supplied it; None if nothing installed claims the module
+    detail: str | None = None  # the provider's own explanation, the syntax used, or the generation of protoc
+    altered: bool = False  # the file at fault is not the one that was installed
+    foreign_file: str | None = None  # the module is there, but compiled for another Python or platform
+    hidden_would_do: bool = False  # the provider hides another copy, which has what is missing
+    roots: tuple[BrokenRoot, ...] = ()
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """A module that hides one of an installed package, or of the standard library."""
+
+    module: str
+    hidden: str  # the owner of the hidden module
+    place: Place
+    entry: str  # the folder on `sys.path` that wins
+    path: str
+    winner: str | None = None  # the owner of the module that wins
+    misled: tuple[str, ...] = ()  # other packages that import it
+    used_by_project: bool = False  # the project imports it, and gets what it asks for
+
+
+@dataclass(frozen=True)
+class ImportFacts:
+    faults: tuple[ImportFault, ...] = ()
+    shadows: tuple[Shadow, ...] = ()
+    scripts: int = 0  # how many of the project's scripts were followed
+    program: str | None = None  # --for: only what this imports is judged
+    used: tuple[str, ...] | None = None  # --for: the packages that it reaches

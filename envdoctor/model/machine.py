@@ -1,0 +1,19 @@
+"""A target that has files to probe: this machine, a root folder or an image."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from envdoctor.model.files import FileView
+from envdoctor.model.image import ImageFacts
+
+
+@dataclass(frozen=True)
+class Machine:
+    view: FileView
+    python: str  # the executable, with links left as they are; it may be dead
+    variables: Mapping[str, str]  # all that the examined Python would see
+    project: str | None = None  # the working folder
+    live: bool = False  # whether programs can be run there, and /proc and the driver are its own
+    image: ImageFacts | None = None

@@ -1,0 +1,34 @@
+"""What really importing showed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from envdoctor.model.log import LogFacts
+
+# "main": what a package is installed for. "side": another top-level module of it. "lazy": a lazy export, or
+# an optional part of the standard library. "script": an import that a script begins with. "later": an import
+# of a script, tried without the code that comes before it. "kernel": a small computation on the GPU.
+Role = Literal["main", "side", "lazy", "script", "later", "kernel"]
+Ending = Literal["raised", "died", "hung"]  # "died": by a signal, or by ending the process itself
+LogReader = Callable[[str, int | None], LogFacts]  # takes a child's output and its exit status
+
+
+@dataclass(frozen=True)
+class FailedTrial:
+    name: str  # a module, or a script's path within the project
+    owner: str
+    role: Role
+    ending: Ending
+    statement: str  # what was run
+    log: LogFacts
+    works_after: tuple[str, ...] = ()  # it fails only alone: importing these first makes it work
+
+
+@dataclass(frozen=True)
+class ProofFacts:
+    worked: tuple[str, ...] = ()  # the modules whose import succeeded without a complaint
+    failed: tuple[FailedTrial, ...] = ()
+    kernels: tuple[str, ...] = ()  # the packages that computed rightly on the GPU

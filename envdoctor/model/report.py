@@ -1,0 +1,24 @@
+"""The result of judging a snapshot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from envdoctor.model.findings import Finding, Ignored, Severity, Skipped, Verdict
+from envdoctor.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Report:
+    snapshot: Snapshot
+    findings: tuple[Finding, ...] = ()  # gravest and likeliest first
+    skipped: tuple[Skipped, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
+    plan: tuple[str, ...] = ()  # the commands that cure all errors and warnings, in order
+    verdict: Verdict | None = None  # `explain` only
+    conclusion: str | None = None  # `explain` only: what the log shows, or what to collect next
+
+    def exit_status(self, fail_on: Severity = "error") -> int:
+        if any(skipped.crashed for skipped in self.skipped):
+            return 2
+        return int(any(finding.at_least(fail_on) for finding in self.findings))

@@ -1,0 +1,20 @@
+"""A rule as the reference shows it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from envdoctor.model.findings import Severity
+
+
+@dataclass(frozen=True)
+class RuleEntry:
+    id: str
+    area: str
+    title: str
+    about: str
+    severity: Severity | None  # None where it depends on the evidence
+    when: tuple[str, ...]  # in words; empty for a computed check
+    unless: tuple[str, ...]
+    fixes: tuple[str, ...]  # the first choice, then the others
+    sources: tuple[str, ...]

@@ -1,0 +1,34 @@
+"""What a project, or a command line, asks an environment to be judged by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from envdoctor.model.findings import Severity
+
+
+@dataclass(frozen=True)
+class WantedMachine:
+    """A machine that the environment must run on."""
+
+    name: str = ""
+    driver: str | None = None
+    gpu: str | None = None
+    snapshot: str | None = None  # a path
+
+
+@dataclass(frozen=True)
+class Ignore:
+    rule: str
+    reason: str
+    subjects: tuple[str, ...] = ()  # the finding must have them all
+
+
+@dataclass(frozen=True)
+class Settings:
+    machines: tuple[WantedMachine, ...] = ()
+    require_gpu: bool = False
+    rules: tuple[str, ...] = ()  # folders of more rules
+    ignores: tuple[Ignore, ...] = ()
+    baseline: str | None = None  # the path of an earlier report
+    fail_on: Severity = "error"

@@ -1,0 +1,72 @@
+"""The snapshot: all that is known of one environment, and the only thing that checks see."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from envdoctor.model.findings import Skipped
+from envdoctor.model.gpu import Build, CudaFacts, GpuFacts
+from envdoctor.model.image import ImageFacts
+from envdoctor.model.imports import ImportFacts
+from envdoctor.model.integrity import FileFault
+from envdoctor.model.log import LogFacts
+from envdoctor.model.native import NativeFacts
+from envdoctor.model.packages import Package, Resolution
+from envdoctor.model.proof import ProofFacts
+from envdoctor.model.system import Interpreter, System
+from envdoctor.model.versions import normalize
+
+SCHEMA = 1
+
+Origin = Literal["live", "image", "listing", "log"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A section that is `None` was not examined."""
+
+    schema: int = SCHEMA
+    origin: Origin = "listing"
+    project: str | None = None  # the user's folder
+    interpreter: Interpreter = field(default_factory=Interpreter)
+    system: System = field(default_factory=System)
+    packages: tuple[Package, ...] = ()
+    packages_complete: bool = False  # whether a package that is not listed is known to be absent
+    resolutions: tuple[Resolution, ...] = ()
+    gpu: GpuFacts = field(default_factory=GpuFacts)
+    cuda: CudaFacts | None = None
+    builds: tuple[Build, ...] = ()
+    files: tuple[FileFault, ...] | None = None
+    imports: ImportFacts | None = None
+    native: NativeFacts | None = None
+    proof: ProofFacts | None = None
+    image: ImageFacts | None = None
+    log: LogFacts | None = None
+    skipped: tuple[Skipped, ...] = ()
+
+    @cached_property
+    def active(self) -> dict[str, Package]:
+        """The copy that wins, by key. Python's distributions go before conda's libraries of the same name."""
+        winners: dict[str, Package] = {}
+        for package in sorted(self.packages, key=lambda p: p.manager == "conda" and not p.dist_name):
+            if package.active:
+                winners.setdefault(package.key, package)
+        return winners
+
+    def package(self, name: str) -> Package | None:
+        return self.active.get(normalize(name))
+
+    def version(self, name: str) -> str | None:
+        package = self.package(name)
+        return package.python_version if package else None
+
+    def has(self, name: str) -> bool | None:
+        """`None` where a partial listing does not say."""
+        return True if self.package(name) else False if self.packages_complete else None
+
+    def label(self, name: str) -> str:
+        """A subject with its version, for messages."""
+        package = self.package(name)
+        return package.label if package else name

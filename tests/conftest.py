@@ -1,0 +1,57 @@
+import io
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from envdoctor.cli.main import main
+from tests.environments import Environment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """Each test has a home, a cache and an empty project folder of its own, and shows our crashes."""
+    for name in ("PYTHONPATH", "PYTHONHOME", "LD_PRELOAD", "VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("ENVDOCTOR_DEBUG", "1")
+    monkeypatch.chdir(tmp_path_factory.mktemp("work"))
+
+
+@pytest.fixture
+def doctor(capsys, monkeypatch):
+    """Runs the command line in this process: doctor("check", path).status, .out, .err, .json()."""
+
+    def run(*argv, stdin=b""):
+        data = stdin.encode() if isinstance(stdin, str) else stdin
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        try:
+            status = main([str(word) for word in argv])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err, json=lambda: json.loads(out))
+
+    return run
+
+
+@pytest.fixture
+def check(doctor, env):
+    """The errors and warnings of `env`, or with `notes` all its findings."""
+
+    def run(*flags, notes=False):
+        findings = doctor("check", env, "--format", "json", *flags).json()["findings"]
+        return [finding for finding in findings if notes or finding["severity"] != "note"]
+
+    return run
+
+
+@pytest.fixture
+def env(tmp_path):
+    return Environment(tmp_path / "env")
