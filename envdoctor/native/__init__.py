@@ -1,0 +1,1 @@
+"""ELF and fat-binary readers, and the model of the dynamic loader."""
