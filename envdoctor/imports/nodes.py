@@ -1,0 +1,52 @@
+"""Questions that a syntax tree answers by itself."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+from collections.abc import Sequence
+
+LOADER = re.compile(r"(?i)cdll|load_?library|dlopen")
+
+
+def parameters(node: ast.FunctionDef) -> list[str]:
+    arguments = node.args
+    every = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.vararg, arguments.kwarg)
+    return [argument.arg for argument in every if argument]
+
+
+def positional(node: ast.FunctionDef) -> int:
+    return len(node.args.posonlyargs) + len(node.args.args)
+
+
+def loads(node: ast.FunctionDef) -> bool:
+    return any(LOADER.search(getattr(one, "attr", "") or getattr(one, "id", "")) for one in ast.walk(node))
+
+
+def imports_directly(body: Sequence[ast.stmt]) -> set[str]:
+    return {ast.dump(node) for node in body if isinstance(node, (ast.Import, ast.ImportFrom))}
+
+
+def reraises(handler: ast.ExceptHandler) -> bool:
+    last = handler.body[-1]
+    called = getattr(getattr(getattr(last, "value", None), "func", None), "id", "")
+    return isinstance(last, ast.Raise) or (isinstance(last, ast.Expr) and called.lstrip("_").startswith("raise_"))
+
+
+def catches(handler: ast.ExceptHandler, kind: str) -> bool | None:
+    """`None` where either class is not a built-in one."""
+    if handler.type is None:
+        return True
+    raised = getattr(builtins, kind, None)
+    answer: bool | None = False
+    for node in handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]:
+        name = getattr(node, "id", None) or getattr(node, "attr", "")
+        caught = getattr(builtins, name, None)
+        if name == kind or name == "BaseException" or (name == "Exception" and kind != "SystemExit"):
+            return True
+        if not (isinstance(raised, type) and isinstance(caught, type)):
+            answer = None
+        elif issubclass(raised, caught):
+            return True
+    return answer
