@@ -1,0 +1,1 @@
+"""Listings, lock files and crash logs, turned into facts."""
