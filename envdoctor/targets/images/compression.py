@@ -1,0 +1,60 @@
+"""Compressed streams. The content says which kind it is: media types are often wrong or absent."""
+
+from __future__ import annotations
+
+import sys
+from typing import IO, Protocol
+
+from envdoctor.model.errors import InputError
+
+KINDS = ("gzip", "zstd", "xz", "bzip2")
+_MAX_WINDOW = 256 * 1024 * 1024  # twice what `zstd --long` uses
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Decompressed:
+    """Reads through a decompressor, whose many kinds of failure become one."""
+
+    def __init__(self, source: IO[bytes], kind: str) -> None:
+        self._kind = kind
+        try:
+            self._stream, self._error = _decompressor(source, kind)
+        except ImportError:
+            cure = 'install envdoctor with its "zstd" extra' if kind == "zstd" else "use another Python"
+            raise InputError(f"compressed with {kind}, which this Python cannot read: {cure}") from None
+
+    def read(self, size: int, /) -> bytes:
+        try:
+            return self._stream.read(size)
+        except EOFError:
+            raise InputError(f"truncated: the {self._kind} data ends too soon") from None
+        except (OSError, self._error) as error:
+            raise InputError(f"damaged {self._kind} data ({error})") from None
+
+
+def _decompressor(source: IO[bytes], kind: str) -> tuple[Readable, type[Exception]]:
+    # Each is imported only when needed: a Python built from source often lacks some of them.
+    if kind == "gzip":
+        import gzip
+        import zlib
+
+        return gzip.GzipFile(fileobj=source, mode="rb"), zlib.error
+    if kind == "xz":
+        import lzma
+
+        return lzma.LZMAFile(source), lzma.LZMAError
+    if kind == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(source), OSError
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+
+        return zstd.ZstdFile(source), zstd.ZstdError
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW)
+    return decompressor.stream_reader(source, read_across_frames=True, closefd=False), zstandard.ZstdError

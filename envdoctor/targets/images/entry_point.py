@@ -1,0 +1,226 @@
+"""Follows an image's ENTRYPOINT and CMD, through scripts and launchers, to the Python that they start."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+
+from envdoctor.model.files import entries, kind_of, read_text
+from envdoctor.targets.images.process import Process, is_venv, prefix_of
+from envdoctor.targets.images.shell import UNKNOWN, Command, commands, expand, expand_value
+
+MAX_SCRIPT = 256 * 1024
+MAX_DEPTH = 16
+MAX_STEPS = 5000
+
+_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
+_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+_CONDAS = ("conda", "mamba", "micromamba")
+_PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "pixi", "hatch")
+# Programs that run their arguments with the variables as they are, and how many words they take first.
+# NVIDIA's script, the entry point of its CUDA images, prints a banner and looks for the driver.
+_WRAPPERS = {
+    **dict.fromkeys(("exec", "env", "nohup", "tini", "tini-static", "dumb-init", "catatonit"), 0),
+    **dict.fromkeys(("gosu", "su-exec", "timeout"), 1),
+    "nvidia_entrypoint.sh": 0,
+}
+_CONDA_HOOK = re.compile(r"shell[. ](\w+ )?hook|/profile\.d/(conda|mamba)\.sh")  # these only define `conda`
+
+
+def follow(process: Process, argv: Sequence[str]) -> Process:
+    """The process in which the image's main program runs."""
+    return _Follower().launch(process.child(), list(argv), 0)
+
+
+class _Follower:
+    def __init__(self) -> None:
+        self._steps = 0
+
+    def launch(self, process: Process, argv: list[str], depth: int) -> Process:
+        if not argv or self._gives_up(process, depth):
+            return process
+        name, rest = posixpath.basename(argv[0]), argv[1:]
+        if _PYTHON.fullmatch(name):
+            process.python = process.absolute(argv[0]) if "/" in argv[0] else name
+        elif name in _WRAPPERS:
+            rest = list(dropwhile(_is_option, rest))[_WRAPPERS[name] :]
+            while rest and (found := _ASSIGNMENT.fullmatch(rest[0])):
+                process.assign(found[1], found[3])
+                del rest[0]
+            process = self.launch(process, rest, depth + 1)
+        elif name in _SHELLS:
+            process = self._shell(process, argv, depth)
+        elif name in _CONDAS and rest[:1] == ["run"]:
+            environment, rest = _conda_options(rest[1:])
+            self._activate_conda(process, environment, argv[0], True, depth)
+            process = self.launch(process, rest, depth + 1)
+        elif name in _PROJECT_TOOLS and "run" in rest:
+            _activate_project(process)
+        elif path := process.which(argv[0])[0]:
+            first_line = (read_text(process.view, path, 256) or "").partition("\n")[0]
+            if first_line.startswith("#!"):
+                process = self.launch(process, [*first_line[2:].split(), path, *rest], depth + 1)
+        return _blamed(process, argv[0])
+
+    def _shell(self, process: Process, argv: list[str], depth: int) -> Process:
+        options = list(takewhile(lambda word: _is_option(word) or word == "pipefail", argv[1:]))
+        letters = "".join(option[1:] for option in options if re.fullmatch(r"-\w+", option))
+        rest = argv[1 + len(options) :]
+        if not rest:  # an interactive shell: whoever runs the image names the program
+            return process
+        if "l" in letters or "i" in letters or "--login" in options:
+            process.doubt()
+            _blamed(process, " ".join([argv[0], *options]))
+        if "BASH_ENV" in process.variables and argv[0].endswith("bash"):
+            self._source(process, [process.variables["BASH_ENV"]], False, depth)
+        if "c" in letters:
+            return self._script(process, rest[0], rest[1:] or argv[:1], True, depth, f"{argv[0]} -c")
+        script = read_text(process.view, process.absolute(rest[0]), MAX_SCRIPT)
+        return self._script(process, script, rest, True, depth, rest[0]) if script else process
+
+    def _script(self, shell: Process, text: str, arguments: list[str], certain: bool, depth: int, name: str) -> Process:
+        """Changes `shell`, and gives the process of the main program: the one exec'd, or the last Python."""
+        main = shell
+        for command in commands(text):
+            if self._gives_up(shell, depth):
+                break
+            first = command.words[0]
+            sure = certain and command.certain
+            if first in ("return", "exit") and command.certain:
+                break
+            certain = certain and first != "return"
+            started = self._command(shell, Command(command.words, sure), arguments, depth)
+            _blamed(shell, name)
+            if started and first == "exec" and command.certain:
+                return started
+            if started and (started.python or any("$@" in word for word in command.words)):
+                main = started
+        return main
+
+    def _command(self, shell: Process, command: Command, arguments: list[str], depth: int) -> Process | None:
+        """Gives the process that it starts, unless it is the shell's own business."""
+        assignments = list(takewhile(_ASSIGNMENT.fullmatch, command.words))
+        words = command.words[len(assignments) :]
+        if not words or words[0] in ("export", "declare", "readonly", "local"):
+            exported = "export" in words[:1] or "-x" in words
+            _assign(shell, Command(assignments + words[1:], command.certain), arguments, exported)
+            return None
+        argv = [value for word in words for value in expand(word, shell.variables, arguments)]
+        if not argv or argv == ["exec"] or self._builtin(shell, argv, command, depth):
+            return None
+        if argv[0] == "shift" or argv[:2] == ["set", "--"]:
+            if command.certain:
+                arguments[1:] = argv[2:] if argv[0] == "set" else arguments[2:]
+            return None
+        child = shell.child()
+        _assign(child, Command(assignments, True), arguments, exported=True)
+        return self.launch(child, argv, depth + 1)
+
+    def _builtin(self, shell: Process, argv: list[str], command: Command, depth: int) -> bool:
+        name, operands = argv[0], [word for word in argv[1:] if not _is_option(word)]
+        if name in (".", "source") and operands:
+            self._source(shell, operands, command.certain, depth)
+        elif name in _CONDAS and operands[:1] == ["activate"]:
+            self._activate_conda(shell, "".join(operands[1:2]), name, command.certain, depth)
+        elif name == "eval":
+            if not _CONDA_HOOK.search(" ".join(command.words).replace("'", "")):
+                shell.doubt()
+        elif name == "unset":
+            for variable in operands:
+                if command.certain:
+                    shell.variables.pop(variable, None)
+                elif variable in shell.variables:
+                    shell.doubt(variable)
+        elif name == "cd":
+            if operands and command.certain and kind_of(shell.view, shell.absolute(operands[0])) == "dir":
+                shell.folder = shell.variables["PWD"] = shell.absolute(operands[0])
+        else:
+            return False
+        return True
+
+    def _source(self, shell: Process, argv: list[str], certain: bool, depth: int) -> None:
+        path = shell.which(argv[0])[0] or shell.absolute(argv[0])
+        prefix = prefix_of(path)
+        if path.endswith("/bin/activate") and is_venv(shell.view, prefix):
+            shell.activate(prefix, certain)
+        elif path.endswith("/bin/activate") and kind_of(shell.view, f"{prefix}/conda-meta"):
+            self._activate_conda(shell, "".join(argv[1:2]), path, certain, depth)
+        elif _CONDA_HOOK.search(path):
+            shell.variables["CONDA_EXE"] = f"{prefix_of(posixpath.dirname(path))}/bin/conda"
+        elif (text := read_text(shell.view, path, MAX_SCRIPT)) is not None:
+            self._script(shell, text, argv, certain, depth + 1, path)
+        elif certain or UNKNOWN in path:  # it may be mounted when the container starts
+            shell.doubt()
+
+    def _activate_conda(self, process: Process, name: str, tool: str, certain: bool, depth: int) -> None:
+        prefix = process.conda_prefix(name or "base", tool)
+        if prefix is None:
+            process.doubt()
+            return
+        process.activate(prefix, certain)
+        hooks = f"{prefix}/etc/conda/activate.d"
+        for hook in sorted(entries(process.view, hooks)):
+            if hook.endswith(".sh"):
+                self._source(process, [f"{hooks}/{hook}"], certain, depth)
+        stored = read_text(process.view, f"{prefix}/conda-meta/state", MAX_SCRIPT) or ""
+        for variable, value in re.findall(r'"(\w+)": *"([^"\\]*)"', stored):  # `conda env config vars`
+            process.assign(variable, value, certain)
+
+    def _gives_up(self, process: Process, depth: int) -> bool:
+        self._steps += 1
+        if depth <= MAX_DEPTH and self._steps <= MAX_STEPS:
+            return False
+        process.doubt()
+        return True
+
+
+def _assign(shell: Process, command: Command, arguments: list[str], exported: bool) -> None:
+    for word in command.words:
+        found = _ASSIGNMENT.fullmatch(word.strip('"') if word.startswith('"') else word)
+        name = found[1] if found else word
+        if found:
+            if name not in shell.variables:
+                shell.private.add(name)
+            before = shell.variables.get(name, "") if found[2] else ""
+            shell.assign(name, before + expand_value(found[3], shell.variables, arguments), command.certain)
+        elif "$" in word or "`" in word:  # export $(cat .env)
+            shell.doubt()
+        if exported:
+            shell.private.discard(name)
+
+
+def _activate_project(process: Process) -> None:
+    places = (process.variables.get("UV_PROJECT_ENVIRONMENT", ".venv"), ".pixi/envs/default")
+    for prefix in map(process.absolute, places):
+        if process.exists(f"{prefix}/bin/python"):
+            process.activate(prefix)
+            break
+    else:
+        process.doubt("PATH")
+    process.python = "python"
+
+
+def _conda_options(words: list[str]) -> tuple[str, list[str]]:
+    """The environment that `conda run` names, and the command."""
+    environment, index = "", 0
+    while index < len(words) and _is_option(words[index]):
+        option, _, value = words[index].partition("=")
+        index += 1
+        if not value and option in ("-n", "--name", "-p", "--prefix", "--cwd"):
+            value, index = "".join(words[index : index + 1]), index + 1
+        if option in ("-n", "--name", "-p", "--prefix"):
+            environment = value
+    return environment, words[index:]
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith("-")
+
+
+def _blamed(process: Process, name: str) -> Process:
+    if not process.obstacle and process.in_doubt():
+        process.obstacle = name
+    return process

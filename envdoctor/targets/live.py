@@ -1,0 +1,74 @@
+"""Targets on this machine: a Python executable, or the folder of an environment."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+
+from envdoctor.model.errors import InputError
+from envdoctor.model.machine import Machine
+from envdoctor.targets.local import LocalView, portable
+
+_PYTHONS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python2", "bin/pypy3")
+_PYTHON_NAME = re.compile(r"(python|pypy|graalpy|platform-python)[\d.]*[dmtuw]*(\.exe)?", re.IGNORECASE)
+_PROJECT_ENVIRONMENTS = (".venv", "venv", ".pixi/envs/default", "python_embeded")
+
+
+def live_machine(python: str) -> Machine:
+    try:
+        project: str | None = portable(os.getcwd())
+    except OSError:  # the working folder has been removed
+        project = None
+    return Machine(LocalView(), portable(python), dict(os.environ), project, live=True)
+
+
+def shell_python() -> str:
+    """What `python` would run in this shell, wherever the doctor itself lives."""
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    if _runs_as_a_tool():  # uvx and `pipx run` put their own environment first on PATH
+        own = os.path.dirname(sys.executable)
+        folders = [folder for folder in folders if os.path.abspath(folder) != own]
+    for name in ("python", "python3"):
+        for folder in folders:
+            if _is_dead_environment(os.path.join(folder, name)):
+                return os.path.join(folder, name)
+            if folder and (found := shutil.which(name, path=folder)):
+                return found
+    raise InputError("there is no 'python' on PATH: name the environment, as in 'envdoctor check .venv'")
+
+
+def python_in(folder: str) -> str:
+    """The interpreter of an environment, or of the one environment in a project. It may be dead."""
+    for prefix in (folder, *(os.path.join(folder, name) for name in _PROJECT_ENVIRONMENTS)):
+        for name in _PYTHONS:
+            if os.path.lexists(os.path.join(prefix, name)):
+                return os.path.join(prefix, name)
+        if os.path.isfile(os.path.join(prefix, "pyvenv.cfg")):
+            windows = os.path.isdir(os.path.join(prefix, "Scripts"))
+            return os.path.join(prefix, "Scripts/python.exe" if windows else "bin/python")
+    if not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"{folder}: Permission denied")
+    raise InputError(f"{folder}: this folder holds no Python, and is neither an environment nor an image")
+
+
+def is_python(path: str) -> bool:
+    """A program, or a dead link to one, that goes by an interpreter's name."""
+    names = (os.path.basename(path), os.path.basename(os.path.realpath(path)))
+    return any(_PYTHON_NAME.fullmatch(name) for name in names)
+
+
+def _runs_as_a_tool() -> bool:
+    """Whether this interpreter's environment was made for the doctor alone, and not activated by the user."""
+    if os.path.abspath(os.environ.get("VIRTUAL_ENV") or os.sep) == sys.prefix:
+        return False
+    receipts = ("uv-receipt.toml", "pipx_metadata.json")
+    in_uv_cache = os.path.basename(os.path.dirname(sys.prefix)).startswith(("archive-v", "environments-v"))
+    return in_uv_cache or any(os.path.exists(os.path.join(sys.prefix, name)) for name in receipts)
+
+
+def _is_dead_environment(python: str) -> bool:
+    """The shell would pass over it silently, but it is the environment that the user activated."""
+    config = os.path.join(os.path.dirname(os.path.dirname(python)), "pyvenv.cfg")
+    return os.path.islink(python) and not os.path.exists(python) and os.path.exists(config)

@@ -1,0 +1,45 @@
+"""A log file, or standard input, read as a stream."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import BinaryIO
+
+from envdoctor.model.encoding import sniff_encoding
+from envdoctor.model.errors import InputError
+from envdoctor.text.logs.excerpt import Excerpt
+
+CHUNK = 1024 * 1024
+_PACKED = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def open_log(target: str) -> Excerpt:
+    name = "standard input" if target == "-" else target
+    try:
+        if target == "-":
+            if sys.stdin is None:
+                raise InputError("standard input is closed: name the log's file")
+            return _read(sys.stdin.buffer, name)
+        if os.path.isdir(target):
+            raise InputError(f"{name}: a folder, not a log (for an environment, use 'check' or --env)")
+        with open(target, "rb") as file:
+            return _read(file, name)
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def _read(stream: BinaryIO, name: str) -> Excerpt:
+    chunk = stream.read(CHUNK)
+    if packed := next((kind for magic, kind in _PACKED.items() if chunk.startswith(magic)), None):
+        raise InputError(f"{name}: a binary file ({packed}), not a log: unpack it first")
+    # A log that was truncated while open starts with zeros.
+    if sniff_encoding(chunk) is None and sniff_encoding(chunk.lstrip(b"\0") or b"\0\0\0") is None:
+        raise InputError(f"{name}: a binary file, not a log")
+    excerpt = Excerpt()
+    while chunk:
+        excerpt.feed(chunk)
+        chunk = stream.read(CHUNK)
+    if not excerpt.text().strip("\ufeff \t\r\n"):
+        raise InputError(f"{name}: empty, so there is nothing to explain")
+    return excerpt

@@ -1,0 +1,35 @@
+"""Tells what a TARGET is by its content."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from contextlib import AbstractContextManager, nullcontext
+
+from envdoctor.model.errors import InputError
+from envdoctor.model.machine import Machine
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.targets.images import is_image, open_image
+from envdoctor.targets.live import is_python, live_machine, python_in, shell_python
+
+
+def open_target(
+    target: str | None, python: str | None = None, platform: str | None = None
+) -> AbstractContextManager[Machine | Snapshot]:
+    if target is not None and target != "-" and is_image(target):
+        return open_image(target, python, platform)
+    if platform or (python and target is not None):
+        raise InputError(f"--{'platform' if platform else 'python'} chooses within an image, and none was given")
+    return nullcontext(_open_local(python if target is None else target))
+
+
+def _open_local(target: str | None) -> Machine | Snapshot:
+    if target is None:
+        return live_machine(shell_python())
+    if os.path.isdir(target):
+        return live_machine(python_in(target))
+    if is_python(target) and (found := target if os.path.lexists(target) else shutil.which(target)):
+        return live_machine(found)
+    from envdoctor.targets.documents import open_document  # its parsers would slow down every live check
+
+    return open_document(target)
