@@ -1,0 +1,46 @@
+"""The versions that a package's own code demands of others on import, which its metadata may not state."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from envdoctor.model.versions import parse_version
+from envdoctor.probes.builds.reading import constant, files_of
+from envdoctor.probes.context import Context
+
+Ranges = tuple[tuple[str, str], ...]
+
+# OpenMMLab's toolboxes, each with its module.
+_TOOLBOXES = {
+    "mmdet": "mmdet", "mmdet3d": "mmdet3d", "mmsegmentation": "mmseg", "mmpose": "mmpose", "mmocr": "mmocr",
+    "mmaction2": "mmaction", "mmpretrain": "mmpretrain", "mmcls": "mmcls", "mmyolo": "mmyolo",
+    "mmrotate": "mmrotate", "mmagic": "mmagic", "mmtrack": "mmtrack",
+}  # fmt: skip
+
+
+def version_gates(context: Context) -> Iterator[tuple[str, Ranges]]:
+    if files := files_of(context, ["jax"]):
+        source = files.text("jax/version.py")
+        least = constant(source, "_minimum_jaxlib_version")
+        own = constant(source, "_version") or constant(source, "__version__")
+        if parse_version(least) and parse_version(own):
+            yield "jax", (("jaxlib", f">={least},<={own}"),)
+    if files := files_of(context, ["tensorflow-probability"]):
+        least = constant(files.text("tensorflow_probability/python/__init__.py"), "required_tensorflow_version")
+        if parse_version(least):
+            yield files.key, (("tensorflow", f">={least}"),)
+    for name, module in _TOOLBOXES.items():
+        if (files := files_of(context, [name])) and (ranges := _toolbox(files.text(f"{module}/__init__.py"))):
+            yield name, ranges
+
+
+def _toolbox(source: str) -> Ranges:
+    ranges = []
+    for name in ("mmcv", "mmengine", "mmdet") if "assert" in source else ():
+        least = constant(source, f"{name}_minimum_version") or constant(source, f"{name.upper()}_MIN")
+        most = constant(source, f"{name}_maximum_version") or constant(source, f"{name.upper()}_MAX")
+        below = re.search(rf"{name}_version\s*(<=?)\s*(?:digit_version\()?{name}_max", source)
+        if below and parse_version(least) and parse_version(most):
+            ranges.append((name, f">={least},{below[1]}{most}"))
+    return tuple(ranges)

@@ -1,0 +1,77 @@
+"""A package's files, and the constants in them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from envdoctor.model.files import Buffer, FileView, entries, read_text
+from envdoctor.probes.context import Context
+
+MAX_SOURCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class PackageFiles:
+    key: str
+    site: str
+    view: FileView
+
+    def path(self, name: str) -> str:
+        return f"{self.site}/{name}"
+
+    def text(self, *names: str) -> str:
+        """Of the first that is there. Empty if none is."""
+        texts = (read_text(self.view, self.path(name), MAX_SOURCE) for name in names)
+        return next(filter(None, texts), "")
+
+    def names_in(self, folder: str) -> list[str]:
+        return sorted(entries(self.view, self.path(folder)))
+
+    def strings(self, name: str, start: bytes, pattern: bytes) -> list[str]:
+        """The matches in a binary. Each begins with `start`, which is far quicker to look for."""
+        try:
+            with self.view.map(self.path(name)) as data:
+                return _matches(data, start, re.compile(pattern))
+        except OSError:
+            return []
+
+
+def files_of(context: Context, names: Iterable[str]) -> PackageFiles | None:
+    """Of the first that is installed."""
+    for installation in filter(None, map(context.inventory.get, names)):
+        package = installation.package
+        if package.location:
+            return PackageFiles(package.key, package.location, context.machine.view)
+    return None
+
+
+def constant(source: str, name: str) -> str | None:
+    """The text that is given to `name`: by assignment, with or without a type, as a key, or in a pair."""
+    found = re.search(
+        rf"""(?m)(?:^\s*{name}\s*(?::[^=\n]*)?=|['"]{name}['"]\s*:|\(['"]{name}['"],)\s*['"]([^'"\n]*)""", source
+    )
+    return found[1] if found else None
+
+
+def is_true(source: str, name: str) -> bool:
+    return re.search(rf"""\b{name}['"]?\s*[=:,]\s*True""", source) is not None
+
+
+def release(text: str | None) -> str | None:
+    """Major and minor. Builds without the part say 'False', '0.0' or nothing."""
+    found = re.match(r"[1-9]\d?(\.\d+)?", text or "")
+    return found[0] if found else None
+
+
+def _matches(data: Buffer, start: bytes, pattern: re.Pattern[bytes]) -> list[str]:
+    found: list[str] = []
+    at = data.find(start)
+    for _ in range(1000):
+        if at < 0:
+            break
+        if match := pattern.match(data[at : at + 1000]):
+            found.append(match[0].strip(b"\0").decode("ascii"))
+        at = data.find(start, at + 1)
+    return found

@@ -1,0 +1,81 @@
+"""Which copy of each CUDA library a framework gets when it first uses the GPU."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envdoctor.model.cuda_libraries import library_name
+from envdoctor.model.files import entries
+from envdoctor.model.gpu import Build, RuntimeLibrary
+from envdoctor.native.search import Loader, UnknownLoader, open_loader
+from envdoctor.probes.builds.frameworks import Opener
+from envdoctor.probes.context import Context
+from envdoctor.probes.cuda import cudnn_version, toolkit_folders
+from envdoctor.probes.library_search import search_path
+
+_IN_A_TOOLKIT = ("lib64", "lib", "bin", "bin/x64")
+
+
+def with_runtime_libraries(context: Context, build: Build, opener: Opener) -> Build:
+    windows = context.system.os == "windows"
+    names = [library_name(part, build.cuda or "", build.cudnn, windows=windows) for part in opener.parts]
+    if not any(names) or (windows and ";" not in context.machine.variables.get("PATH", "")):
+        return build  # a Windows environment that is examined from another system has no known PATH
+    try:
+        loader = None if windows else _loader(context)
+    except (UnknownLoader, OSError):
+        return build
+    return replace(build, libraries=tuple(_locate(context, loader, opener, name) for name in names if name))
+
+
+def _loader(context: Context) -> Loader:
+    machine = context.machine
+    python = context.interpreter.executable or machine.python
+    return open_loader(context.binaries, python, machine.variables, machine.project)
+
+
+def _locate(context: Context, loader: Loader | None, opener: Opener, name: str) -> RuntimeLibrary:
+    spellings = [name, name.partition(".so")[0] + ".so"] if opener.unversioned and loader else [name]
+    wheels = [
+        path
+        for installation in context.inventory.installations
+        if installation.package.active and installation.package.key.startswith(("nvidia-", "torch"))
+        for path in installation.files
+        if path.endswith(f"/{name}") and _holds(context, *posixpath.split(path))
+    ]
+    toolkits = [
+        f"{top}/{folder}/{spelling}"
+        for top in toolkit_folders(context)
+        for folder in _IN_A_TOOLKIT
+        for spelling in spellings
+        if _holds(context, f"{top}/{folder}", spelling)
+    ]
+    reachable: list[tuple[str, str | None]] = [
+        *((path, None) for path in wheels if opener.finds_wheels),
+        *(found for spelling in spellings for found in _searched(context, loader, opener, spelling)),
+        *((path, None) for path in toolkits if opener.finds_toolkits),
+    ]
+    path, via = reachable[0] if reachable else (next(iter((*wheels, *toolkits)), None), None)
+    if path is None:
+        return RuntimeLibrary(name)
+    owner = context.inventory.owner(path)
+    version = cudnn_version(context, path) if "cudnn" in name else None
+    return RuntimeLibrary(name, path, bool(reachable), version, owner.key if owner else None, via)
+
+
+def _searched(context: Context, loader: Loader | None, opener: Opener, name: str) -> Iterator[tuple[str, str]]:
+    if loader is None:
+        folders = [*search_path(context.machine, "PATH"), f"{context.interpreter.prefix}/Library/bin"]
+        yield from ((f"{folder}/{name}", "PATH") for folder in folders if _holds(context, folder, name))
+        return
+    from_python = loader.inherited(loader.program, loader.program_path, ())
+    callers = [(binary, path) for path in opener.binaries if (binary := context.binaries.get(path))]
+    for binary, path in callers or [(loader.program, loader.program_path)]:
+        for found in loader.search(name, binary, path, loader.inherited(binary, path, from_python)):
+            yield posixpath.normpath(found.path), found.via
+
+
+def _holds(context: Context, folder: str, name: str) -> bool:
+    return entries(context.machine.view, folder).get(name) == "file"

@@ -1,0 +1,26 @@
+"""What the later probes build on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from envdoctor.model.findings import Skipped
+from envdoctor.model.machine import Machine
+from envdoctor.model.system import Interpreter, System
+from envdoctor.native.binaries import Binaries
+from envdoctor.probes.inventory import Inventory
+
+
+@dataclass(frozen=True)
+class Context:
+    machine: Machine
+    interpreter: Interpreter
+    system: System
+    inventory: Inventory
+    skipped: list[Skipped]  # a probe appends what it could not examine
+    builtins: frozenset[str] | None = None  # modules compiled into the interpreter, if it could be asked
+
+    @cached_property
+    def binaries(self) -> Binaries:
+        return Binaries(self.machine.view)

@@ -1,0 +1,64 @@
+"""The probes that read what is installed: packages, source and binaries. They take nearly all the time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from envdoctor.model.findings import Skipped
+from envdoctor.model.gpu import Build, GpuFacts
+from envdoctor.model.guard import guarded
+from envdoctor.model.imports import ImportFacts, Root
+from envdoctor.model.machine import Machine
+from envdoctor.model.proof import LogReader
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.system import Interpreter, System
+from envdoctor.probes.builds import probe_builds
+from envdoctor.probes.context import Context
+from envdoctor.probes.cuda import probe_cuda
+from envdoctor.probes.import_model import probe_imports
+from envdoctor.probes.integrity import probe_integrity
+from envdoctor.probes.inventory import Inventory
+from envdoctor.probes.libraries.survey import probe_libraries
+from envdoctor.probes.packages import probe_packages
+
+_NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...]] = None, ()
+_NO_BUILDS: tuple[Build, ...] = ()
+
+
+def probe_installed(
+    machine: Machine,
+    interpreter: Interpreter,
+    system: System,
+    builtins: frozenset[str] | None,
+    gpu: GpuFacts,
+    program: str | None,
+    prove: LogReader | None,
+    progress: Callable[[str], None],
+) -> Snapshot:
+    """Only its own sections of the snapshot are filled. `gpu` serves only the proof."""
+    skipped: list[Skipped] = []
+    progress("reading the packages")
+    inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
+    context = Context(machine, interpreter, system, inventory, skipped, builtins)
+    files = guarded("files", lambda: probe_integrity(context), None, skipped)
+    progress("following the imports")
+    imports, roots = guarded("imports", lambda: probe_imports(context, program, files or ()), _NO_IMPORTS, skipped)
+    progress("following the native libraries")
+    native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
+    cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
+    builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
+    proof = None
+    if prove:
+        from envdoctor.probes.proof import probe_proof
+
+        proof = guarded("proof", lambda: probe_proof(context, roots, gpu, builds, prove, progress), None, skipped)
+    return Snapshot(
+        packages=inventory.packages,
+        cuda=cuda,
+        builds=builds,
+        files=files,
+        imports=imports,
+        native=native,
+        proof=proof,
+        skipped=tuple(skipped),
+    )

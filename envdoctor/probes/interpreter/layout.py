@@ -1,0 +1,43 @@
+"""Where a Python keeps its things, however that was learned."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+
+from envdoctor.model.files import FileView, read_text
+
+
+@dataclass(frozen=True)
+class Layout:
+    prefix: str
+    base_prefix: str | None
+    version: str | None  # "3.11.7", or only "3.11"
+    platform: str | None  # as in `sys.platform`
+    machine: str | None
+    path: tuple[str, ...]
+    user_site: str | None
+    suffixes: tuple[str, ...]
+    implementation: str = "cpython"
+    implementation_version: str | None = None
+    kernel: str | None = None
+    builtins: frozenset[str] | None = None
+
+
+def prefix_of(python: str) -> str:
+    folder = posixpath.dirname(python)
+    return posixpath.dirname(folder) if posixpath.basename(folder) in ("bin", "Scripts", "libexec") else folder
+
+
+def venv_config(view: FileView, prefix: str) -> dict[str, str] | None:
+    text = read_text(view, posixpath.join(prefix, "pyvenv.cfg"))
+    if text is None:
+        return None
+    pairs = (line.partition("=") for line in text.splitlines())
+    return {key.strip().lower(): value.strip() for key, found, value in pairs if found}
+
+
+def python_path(variable: str | None, project: str | None, platform: str | None) -> list[str]:
+    """The folders of PYTHONPATH. An empty entry is the working folder."""
+    parts = variable.replace("\\", "/").split(";" if platform == "win32" else ":") if variable else []
+    return [posixpath.normpath(p if p[1:3] == ":/" else posixpath.join(project or "/", p)) for p in parts]

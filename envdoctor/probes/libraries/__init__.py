@@ -1,0 +1,1 @@
+"""Native libraries: what the loader would do for each root."""

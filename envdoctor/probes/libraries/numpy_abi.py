@@ -1,0 +1,104 @@
+"""Binaries that were compiled for another NumPy than the installed one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from envdoctor.model.files import read_text
+from envdoctor.model.imports import Root
+from envdoctor.model.native import NumpyMismatch
+from envdoctor.model.versions import numbers
+from envdoctor.native.binaries import Binaries, Binary
+from envdoctor.native.contents import NumpyUse, numpy_use
+from envdoctor.probes.libraries.faults import REACHES
+from envdoctor.probes.libraries.shelf import Shelf
+from envdoctor.probes.libraries.uses import Use
+
+MAX_UNSECTIONED = 1 << 27  # bytes of a Windows or macOS binary, which is searched whole
+
+_IMPORTERS = frozenset({b"PyImport_ImportModule", b"PyImport_Import"})  # no other file can reach NumPy
+# The first release with each version of the C API, from NumPy's numpyconfig.h.
+_RELEASES = {
+    0x7: "1.7", 0x8: "1.8", 0x9: "1.9", 0xA: "1.10", 0xB: "1.13", 0xC: "1.14", 0xD: "1.16", 0xE: "1.20",
+    0xF: "1.22", 0x10: "1.23", 0x11: "1.25", 0x12: "2.0",
+}  # fmt: skip
+
+
+def elf_mismatches(shelf: Shelf, binaries: Binaries, uses: Mapping[Binary, Use]) -> tuple[NumpyMismatch, ...]:
+    if not (installed := _installed(shelf)):
+        return ()
+    api = max((api for api, release in _RELEASES.items() if numbers(release) <= installed), default=None)
+    found = []
+    for binary, use in uses.items():
+        owner = shelf.owner(use.link.path) or use.load.owner
+        if owner == "numpy" or _IMPORTERS.isdisjoint(binary.symbols.imports.get(None, ())):
+            continue
+        if built := binaries.inspect(binary, partial(numpy_use, installed_api=api)):
+            file, affects = shelf.describe(use.link), tuple(use.victims)
+            needs = _needs(built, installed)
+            found.append(
+                NumpyMismatch(
+                    owner,
+                    use.load.step.module,
+                    file,
+                    use.load.reach,
+                    needs,
+                    on_import=use.link.path == use.load.step.path,
+                    affects=affects,
+                )
+            )
+    return _by_package(found)
+
+
+def other_mismatches(
+    shelf: Shelf, files: Iterable[tuple[str, str, str]], roots: Sequence[Root]
+) -> tuple[NumpyMismatch, ...]:
+    """For Windows and macOS: the texts that tell the two ABIs apart are the same in any format."""
+    if not (installed := _installed(shelf)):
+        return ()
+    certain = {step.path for root in roots for step in root.steps if step.certain}
+    found = []
+    for owner, path, module in (file for file in files if file[0] != "numpy"):
+        try:
+            with shelf.context.machine.view.map(path) as data:
+                built = numpy_use(data, None, None) if len(data) < MAX_UNSECTIONED else None
+        except OSError:
+            continue  # files that are gone are the integrity check's
+        if built:
+            reach = REACHES[0 if path in certain else -1]
+            found.append(NumpyMismatch(owner, module, shelf.describe_path(path), reach, _needs(built, installed)))
+    return _by_package(found)
+
+
+def _installed(shelf: Shelf) -> tuple[int, ...]:
+    """The release whose files `import numpy` finds, which a stale record may misstate."""
+    package = shelf.package("numpy")
+    if package is None:
+        return ()
+    text = read_text(shelf.context.machine.view, f"{package.location}/numpy/version.py", 4096) or ""
+    stated = re.search(r"""^(?:short_)?version(?:: str)? = ['"](\d+\.\d+)""", text, re.MULTILINE)
+    release = numbers(stated[1] if stated else package.python_version)[:2]
+    return release if release[:1] in ((1,), (2,)) else ()  # what a later ABI accepts is unknown
+
+
+def _needs(built: NumpyUse, installed: tuple[int, ...]) -> str:
+    """Empty if the installed release will do."""
+    if built.abi < installed[0]:
+        return "<2"
+    oldest = built.oldest or _RELEASES.get(built.api or 0)
+    if oldest and numbers(oldest) > installed:
+        return f">={oldest},<2" if built.abi == 1 else f">={oldest}"
+    return ""
+
+
+def _by_package(found: list[NumpyMismatch]) -> tuple[NumpyMismatch, ...]:
+    condensed = []
+    for package in sorted({item.package for item in found if item.needs}):
+        own = [item for item in found if item.package == package]
+        unfit = sorted((item for item in own if item.needs), key=lambda item: REACHES.index(item.reach))
+        affects = tuple(sorted({name for item in unfit for name in item.affects} - {package}))
+        condensed.append(replace(unfit[0], files=len(unfit), mixed=len(unfit) < len(own), affects=affects))
+    return tuple(condensed)

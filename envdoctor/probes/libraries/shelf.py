@@ -1,0 +1,121 @@
+"""The shared libraries that packages installed, and who owns a file that the loader found."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from functools import cached_property
+
+from envdoctor.model.files import is_within, kind_of
+from envdoctor.model.findings import PROJECT
+from envdoctor.model.native import PYTHON, LibraryFile
+from envdoctor.model.packages import Package
+from envdoctor.model.versions import normalize
+from envdoctor.native.process import Link
+from envdoctor.probes.context import Context
+
+
+def stem(name: str) -> str:
+    """A library's name without its version, tag or auditwheel's hash: what its releases have in common."""
+    return re.sub(r"(-[0-9a-f]{8}(?=[-.])|-\d+(?=\.)|\.).*", "", posixpath.basename(name))
+
+
+class Shelf:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.files: dict[str, list[str]] = {}  # by owner; as recorded, so some may be gone
+        self.by_stem: dict[str, list[str]] = {}
+        self._owners: dict[str, str | None] = {}
+        self._dependencies: dict[str, frozenset[str]] = {}
+        is_library = re.compile(r"\.(so(\.\d[\w.]*)?|pyd)$").search
+        for installation in context.inventory.installations:
+            if not installation.package.active:
+                continue
+            candidates = (path for path in installation.files if ".so" in path or ".pyd" in path)
+            for path in filter(is_library, candidates):
+                self.files.setdefault(installation.package.key, []).append(path)
+                self._owners.setdefault(path, installation.package.key)
+                self.by_stem.setdefault(stem(path), []).append(path)
+
+    def named(self, name: str) -> list[str]:
+        """Recorded files of this name. Stubs and cross-compilers' copies are only for linking against."""
+        paths = (path for path in self.by_stem.get(stem(name), ()) if path.endswith("/" + name))
+        return [path for path in paths if "/stubs/" not in path and "/sysroot/" not in path]
+
+    def exists(self, path: str) -> bool:
+        return kind_of(self.context.machine.view, path) == "file"
+
+    def package(self, key: str | None) -> Package | None:
+        return self._packages.get(key or "")
+
+    def owner(self, path: str) -> str | None:
+        if path not in self._owners:
+            self._owners[path] = self._find_owner(path)
+        return self._owners[path]
+
+    def describe(self, link: Link) -> LibraryFile:
+        return self.describe_path(link.path, link.binary.elf.soname, link.via)
+
+    def describe_path(self, path: str, name: str | None = None, via: str | None = None) -> LibraryFile:
+        return LibraryFile(name or posixpath.basename(path), path, self.owner(path), None if via == "path" else via)
+
+    def dependencies(self, key: str | None) -> frozenset[str]:
+        """What a package declares, extras included, whether installed or not."""
+        package = self.package(key)
+        if package is None:
+            return frozenset()
+        if package.key not in self._dependencies:
+            lines = (*(package.requires or ()), *((package.conda and package.conda.depends) or ()))
+            names = {normalize(found[0]) for line in lines if (found := re.match(r"[\w.-]+", line))}
+            keys = (other.key if (other := self.package(name)) else name for name in names)
+            self._dependencies[package.key] = frozenset(keys)
+        return self._dependencies[package.key]
+
+    def related(self, key: str | None) -> set[str]:
+        """The package, its dependencies, and theirs: conda's libraries often lie behind a metapackage."""
+        direct = self.dependencies(key)
+        return {*filter(None, [key]), *direct}.union(*map(self.dependencies, direct))
+
+    def site_of(self, path: str) -> str | None:
+        """The entry of `sys.path` that a file lies under."""
+        sites = (entry.path for entry in self.context.interpreter.path if is_within(path, entry.path))
+        return max(sites, key=len, default=None)
+
+    @cached_property
+    def _packages(self) -> dict[str, Package]:
+        active = [package for package in self.context.inventory.packages if package.active]
+        return {normalize(p.name): p for p in active} | {p.key: p for p in reversed(active)}
+
+    @cached_property
+    def _spellings(self) -> list[tuple[str, str]]:
+        """Records spell a path as `sys.path` does, and the loader with links resolved."""
+        interpreter, view = self.context.interpreter, self.context.machine.view
+        folders = filter(
+            None, (*(entry.path for entry in interpreter.path), interpreter.prefix, interpreter.base_prefix)
+        )
+        return [(real, folder) for folder in folders if (real := view.realpath(folder)) != folder]
+
+    def _find_owner(self, path: str) -> str | None:
+        context = self.context
+        real = context.machine.view.realpath(path)
+        respelled = [folder + real[len(top) :] for top, folder in self._spellings if is_within(real, top)]
+        for spelling in (path, real, *respelled):
+            if package := context.inventory.owner(spelling):
+                return package.key
+        if "/lib-dynload/" in path or re.match(r"(lib)?python[\d.]*", posixpath.basename(path)):
+            return PYTHON
+        if (site := self.site_of(path)) and site != context.machine.project:
+            # A distribution's packages and editable installs list no files, but they name their modules.
+            top = stem(path[len(site) + 1 :].partition("/")[0])
+            for package in self._packages.values():
+                if top in package.modules and (package.location == site or package.editable):
+                    return PROJECT if package.editable and self._in_project(path) else package.key
+        return PROJECT if self._in_project(path) else None
+
+    def _in_project(self, path: str) -> bool:
+        """Not so for an environment or a toolkit that merely lies below the working folder."""
+        project, interpreter = self.context.machine.project, self.context.interpreter
+        if not project or project == "/" or not is_within(path, project) or "/site-packages/" in path:
+            return False
+        prefixes = filter(None, (interpreter.prefix, interpreter.base_prefix))
+        return not any(is_within(path, prefix) and not is_within(project, prefix) for prefix in prefixes)

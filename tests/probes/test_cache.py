@@ -1,0 +1,108 @@
+"""The cache is never stale, and never in the way."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from envdoctor.probes import cache, installed
+from tests.environments import write_files
+
+
+@pytest.fixture
+def probed(env, doctor, monkeypatch):
+    """Takes a snapshot, and tells whether the slow probes ran. Either way it must be the true one."""
+    env.install("core", "1.0", {"core/__init__.py": "old = 1"})
+    env.install("front", "1.0", {"front.py": "from core import old\nimport extra"})
+    calls = []
+    real = installed.probe_installed
+    monkeypatch.setattr(installed, "probe_installed", lambda *given: calls.append(1) or real(*given))
+
+    def run(*flags):
+        time.sleep(0.03)  # files that have only just changed are not trusted
+        calls.clear()
+        snapshot, ran = doctor("snapshot", env, *flags).out, bool(calls)
+        assert snapshot == doctor("snapshot", env, "--no-cache").out
+        return ran
+
+    return run
+
+
+def entries():
+    return sorted(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/*"))
+
+
+def edit_keeping_size_and_time(path):
+    before = path.stat()
+    path.write_text(path.read_text().replace("old", "new"))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+CHANGES = {
+    "installed": lambda env, patch: env.install("extra", "1.0", {"extra.py": ""}),
+    "removed": lambda env, patch: shutil.rmtree(env.site / "core"),
+    "edited": lambda env, patch: edit_keeping_size_and_time(env.site / "core/__init__.py"),
+    "a script": lambda env, patch: write_files(".", {"train.py": "import front"}),
+    "a shadow": lambda env, patch: write_files(".", {"core/__init__.py": ""}),
+    "a variable": lambda env, patch: patch.setenv("LD_LIBRARY_PATH", "/elsewhere"),
+    "the path": lambda env, patch: patch.setenv("PYTHONPATH", str(env.prefix)),
+    "a new envdoctor": lambda env, patch: patch.setattr(cache, "__version__", "99"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_change_shows_at_once(probed, env, monkeypatch, change):
+    assert [probed(), probed()] == [True, False]
+    change(env, monkeypatch)
+    assert [probed(), probed()] == [True, False]
+
+
+def test_a_jobs_own_output_does_not_count(probed, monkeypatch):
+    os.mkdir("checkpoints")
+    probed()
+    write_files(".", {"slurm-42.out": "", "model.pth": "", "checkpoints/1.pt": ""})
+    monkeypatch.setenv("SLURM_JOB_ID", "42")
+    assert not probed()
+
+
+def test_no_cache_neither_reads_nor_writes(probed):
+    assert probed("--no-cache")
+    assert entries() == []
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda data: data[:200], lambda data: data.replace(b'"1.0"', b'"2.0"'), lambda data: b""]
+)
+def test_damage_is_a_miss(probed, spoil):
+    probed()
+    [entry] = entries()
+    assert entry.stat().st_mode & 0o077 == 0
+    entry.write_bytes(spoil(entry.read_bytes()))
+    assert [probed(), probed()] == [True, False]
+
+
+def test_a_folder_that_cannot_be_written(probed, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "/proc/nowhere")
+    assert [probed(), probed()] == [True, True]
+
+
+def test_it_is_bounded(probed, monkeypatch, tmp_path):
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 3)
+    for number in range(6):
+        (tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(tmp_path / str(number))
+        probed()
+    assert 0 < len(entries()) <= 3
+
+
+def test_64_ranks_start_together(probed, env):
+    time.sleep(0.03)
+    command = [sys.executable, "-m", "envdoctor", "check", env.python, "--format", "json"]
+    ranks = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) for _ in range(64)]
+    assert len({(rank.communicate()[0], rank.returncode) for rank in ranks}) == 1
+    assert ranks[0].returncode == 1
+    assert len(entries()) == 1
