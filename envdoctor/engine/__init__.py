@@ -1,0 +1,1 @@
+"""Judges snapshots: rules, computed checks, merging by cause, cures and comparison."""

@@ -1,0 +1,85 @@
+"""Versions that a package's own code tests on import, whatever its metadata says."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from envdoctor.engine.builds import jax_plugins, table_row
+from envdoctor.engine.checks.gpu.stakes import expects_gpu
+from envdoctor.engine.nvidia import dotted
+from envdoctor.model.cures import Fix, Install, Upgrade
+from envdoctor.model.findings import Finding, pair_cause
+from envdoctor.model.frameworks import distributions_of
+from envdoctor.model.packages import Package
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import numbers, satisfies
+
+_OTHER_NAMES = {"mmcv": ("mmcv", "mmcv-full", "mmcv-lite")}
+
+
+def jax_versions(snapshot: Snapshot) -> Iterator[Finding]:
+    """JAX compares only the leading numbers of versions."""
+    jax, jaxlib = snapshot.package("jax"), snapshot.package("jaxlib")
+    if jaxlib is None or not (library := dotted(numbers(jaxlib.python_version))):
+        return
+    if jax and (accepted := _accepted_jaxlib(snapshot, jax)) and satisfies(library, accepted) is False:
+        same = Fix(f"Install jax {library}.", (Install("jax", f"=={library}"),))
+        yield Finding(
+            "jax-versions",
+            "error",
+            ("jaxlib", "jax"),
+            f"import jax will fail: {jax.label} accepts jaxlib{accepted}, and {jaxlib.label} is installed.",
+            fix=Fix(f"Install jaxlib{accepted}.", (Install("jaxlib", accepted),), alternatives=(same,)),
+            modules=("jax",),
+        )
+    for plugin in filter(None, map(snapshot.package, jax_plugins(snapshot)[:1])):
+        if numbers(plugin.python_version) not in ((), numbers(library)):
+            pjrt = plugin.key.replace("plugin", "pjrt")
+            names = (plugin.key, pjrt) if snapshot.has(pjrt) else (plugin.key,)
+            yield Finding(
+                "jax-versions",
+                "warning" if expects_gpu(snapshot) is False else "error",
+                (plugin.key, "jaxlib"),
+                f"JAX will not use the GPU kernels of {plugin.label}: it must have the version of {jaxlib.label}.",
+                fix=Fix(f"Install {plugin.key} {library}.", tuple(Install(name, f"=={library}") for name in names)),
+            )
+
+
+def _accepted_jaxlib(snapshot: Snapshot, jax: Package) -> str | None:
+    if read := next((dict(b.accepts).get("jaxlib") for b in snapshot.builds if b.package == "jax"), None):
+        return read
+    own = numbers(jax.python_version)
+    least = table_row("minimum-jaxlib", dotted(own)).get("jaxlib") if len(own) > 2 else None
+    return f">={least},<={dotted(own)}" if least else None
+
+
+def version_gates(snapshot: Snapshot) -> Iterator[Finding]:
+    for build in snapshot.builds:
+        package = snapshot.package(build.package)
+        for name, accepted in build.accepts if build.package != "jax" else ():
+            names = distributions_of(name, snapshot.active) if name == "tensorflow" else _OTHER_NAMES.get(name, (name,))
+            installed = list(filter(None, map(snapshot.package, names)))
+            if package and installed and all(satisfies(p.python_version, accepted) is False for p in installed):
+                yield _refusal(package, installed[0], accepted)
+
+
+def _refusal(package: Package, found: Package, accepted: str) -> Finding:
+    move_it = Fix(f"Install {found.key}{accepted}.", (Install(found.key, accepted),))
+    if found.key.startswith("tensorflow"):  # everything else was built for it
+        older = Install(package.key, f"<{package.python_version}")
+        fix = Fix(
+            f"{move_it.summary} Or install an earlier {package.key}.",
+            move_it.actions,
+            (Fix(f"Install an earlier {package.key}.", (older,)),),
+        )
+    else:
+        fix = Fix(move_it.summary, move_it.actions, (Fix(f"Upgrade {package.key}.", (Upgrade(package.key),)),))
+    return Finding(
+        "enforced-pin",
+        "error",
+        (package.key, found.key),
+        f"{package.label} refuses to run: it accepts {found.key}{accepted}, and {found.label} is installed.",
+        ("checked: by its own code, on import",),
+        fix,
+        causes=(pair_cause(package.key, found.key),),
+    )

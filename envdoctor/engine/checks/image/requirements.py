@@ -1,0 +1,118 @@
+"""`NVIDIA_REQUIRE_*`: the conditions without which NVIDIA's runtime refuses to start a container.
+
+Spaces separate alternatives and commas join terms, as in libnvidia-container's src/cli/dsl.c.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+
+from envdoctor.model.cures import Fix
+from envdoctor.model.findings import Finding, Severity, Skipped
+from envdoctor.model.gpu import Device, GpuFacts
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import numbers
+
+RULE = "container-requirement"
+
+_TERM = r"(\w+)(<=|>=|!=|=|<|>)(.+)"
+_OPERATORS = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_TRUE = ("1", "t", "T", "true", "True", "TRUE")  # Go's strconv.ParseBool
+# NVML's brand of a GPU, from its name. That of a data-centre GPU depends on the driver.
+_BRANDS = (
+    (r"geforce|gtx|rtx ?[2-5]0[5-9]0", ("geforce",)),
+    (r"tesla|\b(g?[abhv][1-8]00|[alt]4|[al][1-4]0[gs]?)\b", ("tesla", "nvidia")),
+)
+
+
+def container_requirements(snapshot: Snapshot) -> Iterator[Finding | Skipped]:
+    gpu = snapshot.gpu
+    # A container that is running has met its conditions, or is under a runtime that ignores them.
+    if not gpu.assumed or snapshot.system.variable("NVIDIA_DISABLE_REQUIRE") in _TRUE:
+        return
+    for name, condition in _conditions(snapshot):
+        verdict = _all(_met_by(condition, gpu, device) for device in gpu.devices or (Device(),))
+        if verdict is False:
+            yield _refusal(name, condition, gpu)
+        elif verdict is None:
+            yield Skipped(RULE, f"whether {name} lets the container start depends on the exact driver and GPU")
+
+
+def _conditions(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+    variables = dict(snapshot.system.variables or ())
+    for name, value in variables.items():
+        if name.startswith("NVIDIA_REQUIRE_") and not name.startswith("NVIDIA_REQUIRE_JETPACK") and value.split():
+            yield name, value
+    toolkit = numbers(variables.get("CUDA_VERSION"))
+    if len(toolkit) > 1 and snapshot.system.container and not variables.get("NVIDIA_REQUIRE_CUDA"):
+        yield "CUDA_VERSION", f"cuda>={toolkit[0]}.{toolkit[1]}"
+
+
+def _met_by(condition: str, gpu: GpuFacts, device: Device) -> bool | None:
+    name = (device.name or "").lower()
+    brands = next((brands for pattern, brands in _BRANDS if re.search(pattern, name)), (None,))
+    facts = {"cuda": gpu.driver_cuda, "driver": gpu.driver_version, "arch": device.capability}
+    verdicts = {_met(condition, {**facts, "brand": brand}) for brand in brands}
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _met(condition: str, facts: Mapping[str, str | None]) -> bool | None:
+    options = {_all(_holds(term, facts) for term in option.split(",") if term) for option in condition.split()}
+    return True if True in options else None if None in options else False
+
+
+def _holds(term: str, facts: Mapping[str, str | None]) -> bool | None:
+    found = re.fullmatch(_TERM, term.lower())
+    fact = facts.get(found[1]) if found else None
+    if found is None or fact is None:
+        return None
+    compare = _OPERATORS[found[2]]
+    if found[1] == "brand":
+        return bool(compare(fact, found[3])) if found[2] in ("=", "!=") else None
+    have, want = numbers(fact), numbers(found[3])
+    if not have or not want:
+        return None
+    if found[1] == "driver" and len(have) == 1 and have == want[:1] and found[2] not in (">=", "<"):
+        return None  # --driver 535 stands for the whole branch
+    if found[1] == "driver" and have == want[: len(have)] and any(want[len(have) :]):
+        return None
+    width = max(len(have), len(want))
+    return bool(compare(have + (0,) * (width - len(have)), want + (0,) * (width - len(want))))
+
+
+def _all(verdicts: Iterable[bool | None]) -> bool | None:
+    seen = set(verdicts)
+    return False if False in seen else None if None in seen else True
+
+
+def _refusal(name: str, condition: str, gpu: GpuFacts) -> Finding:
+    first, *others = condition.split()
+    level = f" (CUDA {gpu.driver_cuda})" if gpu.driver_cuda else ""
+    machine = [f"driver {gpu.driver_version}{level}"] if gpu.driver_version else []
+    machine += dict.fromkeys(device.name or f"capability {device.capability}" for device in gpu.devices or ())
+    # Only the runtime's older mode reads CUDA_VERSION as a condition.
+    severity: Severity = "warning" if name == "CUDA_VERSION" else "error"
+    refuses = "may refuse" if name == "CUDA_VERSION" else "will refuse"
+    return Finding(
+        RULE,
+        severity,
+        ("container", "gpu" if first.startswith(("arch", "brand")) else "driver"),
+        f"NVIDIA's runtime {refuses} to start this container on that machine: the image asks for {first}.",
+        evidence=(
+            f"image: {name} asks for {first}" + (f", or for one of {len(others)} other cases" if others else ""),
+            f"machine: {', '.join(machine)}",
+        ),
+        fix=Fix(
+            f"Run it on a machine that meets {first}, or build FROM a CUDA image that this machine meets. "
+            "If the program is known to work there, ENV NVIDIA_DISABLE_REQUIRE=true lifts the condition."
+        ),
+    )

@@ -1,0 +1,175 @@
+"""Copies of one library that each load well, and what they do to each other in one process."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envdoctor.engine.checks.native.words import action, file_text, package_of, subjects, who
+from envdoctor.engine.rule_files import table
+from envdoctor.model.cures import EditPath, Fix, Install, SetVariable, Upgrade
+from envdoctor.model.findings import PROJECT, Finding, pair_cause
+from envdoctor.model.native import Clash, Duplicate
+from envdoctor.model.printable import counted, listed
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import numbers
+
+_FAMILIES = {"openmp": "OpenMP", "blas": "BLAS", "cudart": "the CUDA runtime", "cudnn": "cuDNN", "nccl": "NCCL"}
+
+
+def native_clashes(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.native is None:
+        return
+    for clash in snapshot.native.clashes:
+        if len(clash.files) == len(clash.packages) == len(clash.modules) == 2:  # a stored one may be anything
+            yield _KINDS[clash.kind](snapshot, clash)
+    if snapshot.native.duplicates:
+        yield _harmless(snapshot, snapshot.native.duplicates)
+
+
+def _openmp(snapshot: Snapshot, clash: Clash) -> Finding:
+    """Preloading one runtime binds every call to it, so that the other never starts."""
+    waived = (snapshot.system.variable("KMP_DUPLICATE_LIB_OK") or "").lower() in ("true", "1", "on", "yes")
+    outcome = (
+        "KMP_DUPLICATE_LIB_OK lets both run, which their makers call unsafe"
+        if waived
+        else 'a process that uses both aborts with "OMP: Error #15"'
+    )
+    keep = clash.files[0]
+    return Finding(
+        "openmp-clash",
+        "note" if waived else "warning",
+        subjects("openmp", *clash.packages, *(file.owner for file in clash.files)),
+        f"{_both(snapshot, clash)} bring different OpenMP runtimes: {outcome}.",
+        evidence=_evidence(snapshot, clash),
+        fix=Fix("Have one runtime serve both.", (EditPath("LD_PRELOAD", prepend=keep.path),)),
+        causes=("openmp",),
+    )
+
+
+def _protobuf(snapshot: Snapshot, clash: Clash) -> Finding:
+    when = "and the first is loaded with RTLD_GLOBAL, so" if clash.certain else "and once anything sets RTLD_GLOBAL,"
+    first, second = (module.partition(".")[0] for module in clash.modules)
+    if "protobuf" in clash.packages:
+        fix = Fix(
+            "Switch protobuf's C++ extension off. From protobuf 4.21 on, it has none that could collide.",
+            (SetVariable("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION", "python"),),
+        )
+    else:
+        fix = Fix(f"Load neither {first} nor {second} with RTLD_GLOBAL, or build both on one shared libprotobuf.")
+    return Finding(
+        "protobuf-clash",
+        "warning",
+        subjects("protobuf", *clash.packages, *(file.owner for file in clash.files)),
+        f"{_both(snapshot, clash)} each export their own build of protobuf, {when} one runs the other's code "
+        "and is likely to crash.",
+        evidence=(*_evidence(snapshot, clash), f"shared: {_functions(clash)}"),
+        fix=fix,
+        causes=("protobuf-builds",),
+    )
+
+
+def _registration(snapshot: Snapshot, clash: Clash) -> Finding:
+    one, other = clash.modules
+    protos = listed(clash.shared[:1]) + (f" and {clash.count - 1} more" if clash.count > 1 else "")
+    host = (f"pool: {file_text(snapshot, clash.host)}",) if clash.host else ()
+    if set(clash.packages) == {PROJECT}:
+        fix = Fix(f"Compile {protos} into one shared library, and link both {one} and {other} to that.")
+    else:
+        fix = Fix(f"Use {one} and {other} in separate processes, or take for one a build with a private protobuf.")
+    return Finding(
+        "protobuf-double-registration",
+        "error" if clash.certain else "warning",
+        subjects(*clash.packages, clash.host.owner if clash.host else None, "protobuf"),
+        f"{one} and {other} both register {protos} with one libprotobuf: importing both aborts with "
+        '"File already exists in database".',
+        evidence=(*_evidence(snapshot, clash), *host),
+        fix=fix,
+        causes=("registration:" + "+".join(sorted(clash.packages)),),
+    )
+
+
+def _capture(snapshot: Snapshot, clash: Clash) -> Finding:
+    winner, loser = clash.files
+    if winner.owner == PROJECT:
+        fix = Fix(
+            f"Link {winner.name} with -Wl,--exclude-libs,ALL or -fvisibility=hidden, or use the shared copy alone."
+        )
+    else:
+        fix = Fix(f"Install a build of {winner.owner} that hides its private copy, or that uses {loser.name} alone.")
+    return Finding(
+        "symbol-capture",
+        "warning",
+        subjects(winner.owner, loser.owner, *clash.packages),
+        f"{winner.name} of {who(snapshot, winner.owner)} exports its own copy of code in {loser.name}, whose calls "
+        "go to that copy instead; where the two differ, it crashes or miscomputes.",
+        evidence=(*_evidence(snapshot, clash), f"captured: {_functions(clash)}"),
+        fix=fix,
+        causes=(f"capture:{winner.owner}",),
+    )
+
+
+def _embedded(snapshot: Snapshot, clash: Clash) -> Finding:
+    (guest, host), library = clash.packages, listed(clash.shared)
+    wanted, present = (file.version or "" for file in clash.files)
+    start = f"import {clash.modules[0]} will fail" if clash.certain else f"{clash.modules[0]} may crash"
+    return Finding(
+        "embedded-copies",
+        "error" if clash.certain else "warning",
+        subjects(guest, host),
+        f"{start}: {who(snapshot, guest)} has {library} {wanted}, and works on the structures of "
+        f"{who(snapshot, host)}, which has {present}.",
+        evidence=_evidence(snapshot, replace(clash, together=None)),
+        fix=_same_libxml2(snapshot, guest, wanted, present),
+        causes=(pair_cause(guest, host),),
+        modules=clash.modules[:1] if clash.certain else (),
+    )
+
+
+def _same_libxml2(snapshot: Snapshot, guest: str, wanted: str, present: str) -> Fix:
+    fix = Fix(f"Compile both lxml and {guest} from source, against the system's libxml2.")
+    if package_of(snapshot, guest) and numbers(wanted) < numbers(present):
+        fix = Fix(f"Upgrade {guest}.", (Upgrade(guest),), (fix,))
+    if releases := table("libraries")["lxml"].get(wanted.rpartition(".")[0]):
+        return Fix(f"Install lxml{releases}, whose wheels have that libxml2.", (Install("lxml", releases),), (fix,))
+    return fix
+
+
+def _harmless(snapshot: Snapshot, duplicates: tuple[Duplicate, ...]) -> Finding:
+    names = [_FAMILIES.get(duplicate.family, duplicate.family) for duplicate in duplicates]
+    lines = (
+        f"{name}, {len(duplicate.copies)} copies, from "
+        + listed(list(dict.fromkeys(who(snapshot, copy.owner) for copy in duplicate.copies)), 6)
+        for name, duplicate in zip(names, duplicates, strict=True)
+    )
+    return Finding(
+        "harmless-copies",
+        "note",
+        (),
+        f"There are several copies of {listed(names, 6)}. Their files show no way for them to collide.",
+        evidence=tuple(lines),
+    )
+
+
+def _both(snapshot: Snapshot, clash: Clash) -> str:
+    if clash.packages[0] == clash.packages[1]:
+        return " and ".join(clash.modules)
+    return " and ".join(who(snapshot, package) for package in clash.packages)
+
+
+def _evidence(snapshot: Snapshot, clash: Clash) -> tuple[str, ...]:
+    together = (f"together: {action(clash.together)} loads both",) if clash.together else ()
+    return (*(f"file: {file_text(snapshot, file)}" for file in clash.files), *together)
+
+
+def _functions(clash: Clash) -> str:
+    return f"{counted(clash.count, 'function')}, such as {listed(clash.shared[:1])}"
+
+
+_KINDS = {
+    "openmp": _openmp,
+    "protobuf": _protobuf,
+    "registration": _registration,
+    "capture": _capture,
+    "embedded": _embedded,
+}

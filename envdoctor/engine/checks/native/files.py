@@ -1,0 +1,63 @@
+"""Binaries that cannot be loaded at all."""
+
+from __future__ import annotations
+
+from envdoctor.engine.checks.native.words import failing, file_text, package_of, subjects, who
+from envdoctor.model.cures import Fix, Reinstall
+from envdoctor.model.findings import PROJECT, Finding, Severity, files_cause
+from envdoctor.model.native import PYTHON, LoadFault
+from envdoctor.model.snapshot import Snapshot
+
+
+def foreign_binary(snapshot: Snapshot, fault: LoadFault) -> Finding:
+    owner = fault.file.owner or fault.package
+    if fault.clue == "other-tag":
+        # Some wheels carry modules for several Pythons, or a speed-up that they can do without.
+        message = f"{fault.module} was compiled for {fault.detail}, so {who(snapshot, PYTHON)} does not see it."
+        severity: Severity = "note"
+    else:
+        message = f"{failing(fault)}: {fault.file.name} was built for {fault.detail}."
+        severity = "error" if fault.whole or owner == PROJECT else "note"
+    for_python = fault.clue == "other-tag" or (fault.detail or "").startswith("Python")
+    return Finding(
+        "foreign-binary",
+        severity,
+        subjects(owner, PYTHON if for_python else None),
+        message,
+        evidence=(f"file: {file_text(snapshot, fault.file)}", *_here(snapshot)),
+        fix=_fresh_copy(snapshot, fault, "Compile it again, on this machine and with this Python."),
+        causes=(_cause(fault),),
+    )
+
+
+def damaged_binary(snapshot: Snapshot, fault: LoadFault) -> Finding:
+    owner = fault.file.owner
+    lfs = "Git LFS" in (fault.detail or "")
+    return Finding(
+        "damaged-binary",
+        "error" if owner else "note",
+        subjects(owner or fault.package),
+        f"{failing(fault)}: {fault.file.name} {fault.detail}.",
+        evidence=(f"file: {file_text(snapshot, fault.file)}",),
+        fix=_fresh_copy(snapshot, fault, "Fetch it with 'git lfs pull'." if lfs else "Compile or copy it again."),
+        causes=(_cause(fault),),
+    )
+
+
+def _cause(fault: LoadFault) -> str:
+    owner = fault.file.owner
+    return files_cause(owner) if owner and owner != PROJECT else f"binary:{fault.file.path}"
+
+
+def _here(snapshot: Snapshot) -> tuple[str, ...]:
+    system = snapshot.system
+    known = ", ".join(filter(None, (snapshot.interpreter.tag or system.machine, system.libc)))
+    return (f"here: {known}",) if known else ()
+
+
+def _fresh_copy(snapshot: Snapshot, fault: LoadFault, for_project: str) -> Fix:
+    if package := package_of(snapshot, fault.file.owner):
+        return Fix(f"Reinstall {package.key}.", (Reinstall(package.key),))
+    if fault.file.owner == PROJECT:
+        return Fix(for_project)
+    return Fix(f"Reinstall whatever put {fault.file.path} there.")

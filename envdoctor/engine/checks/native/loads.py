@@ -1,0 +1,87 @@
+"""Loads that fail: how grave each is, and which of them have one cause."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envdoctor.engine.checks.native.files import damaged_binary, foreign_binary
+from envdoctor.engine.checks.native.missing import missing_library
+from envdoctor.engine.checks.native.rivals import hidden_library, intruder_cause, soname_clash
+from envdoctor.engine.checks.native.symbols import symbol_version, undefined_symbol
+from envdoctor.engine.merge import unique
+from envdoctor.model.findings import PROJECT, SEVERITIES, Finding, files_cause
+from envdoctor.model.native import PYTHON, LoadFault
+from envdoctor.model.printable import listed
+from envdoctor.model.snapshot import Snapshot
+
+_DIAGNOSES = {
+    "missing-library": missing_library,
+    "undefined-symbol": undefined_symbol,
+    "symbol-version": symbol_version,
+    "foreign-binary": foreign_binary,
+    "damaged-binary": damaged_binary,
+}
+
+
+def native_loads(snapshot: Snapshot) -> Iterator[Finding]:
+    groups: dict[object, list[tuple[Finding, LoadFault]]] = {}
+    for fault in snapshot.native.faults if snapshot.native else ():
+        finding = _diagnose(snapshot, fault)
+        groups.setdefault((finding.rule, finding.causes[:1] or fault), []).append((finding, fault))
+    for group in groups.values():
+        yield _joined(snapshot, sorted(group, key=lambda pair: SEVERITIES.index(pair[0].severity)))
+
+
+def _diagnose(snapshot: Snapshot, fault: LoadFault) -> Finding:
+    """Each diagnosis gives the severity for a module that no root is sure to import."""
+    if fault.variable:
+        finding = hidden_library(snapshot, fault)
+    elif fault.first and fault.intruder:
+        finding = soname_clash(snapshot, fault)
+    else:
+        finding = _DIAGNOSES[fault.kind](snapshot, fault)
+    if fault.reach == "certain":
+        return replace(finding, severity="error")
+    if finding.severity == "note" and _is_needed(fault):
+        return replace(finding, severity="warning")
+    return finding
+
+
+def _is_needed(fault: LoadFault) -> bool:
+    """Though no root is sure to import it, it is no optional extra."""
+    if fault.package == PYTHON:
+        return any(re.fullmatch("_ssl|_hashlib|_ctypes|zlib|_sqlite3", module) for module in fault.modules)
+    return fault.whole or (fault.package == PROJECT and fault.clue != "other-tag")
+
+
+def _joined(snapshot: Snapshot, group: list[tuple[Finding, LoadFault]]) -> Finding:
+    """The gravest speaks for all. Lesser ones are not made to look graver by joining it."""
+    lead = group[0][0]
+    peers = [(finding, fault) for finding, fault in group if finding.severity == lead.severity]
+    faults = [fault for _, fault in peers]
+    touched = (name for fault in faults for name in (fault.package, *fault.affects))
+    modules = unique(module for fault in faults for module in fault.modules or (fault.module,))
+    # Importing the module that loads by hand, or one module alone, would prove nothing.
+    provable = not any(fault.by_hand or fault.first or fault.module == PYTHON for fault in faults)
+    failing = (f"modules: {listed(modules)}",) if len(modules) > 1 else ()
+    return replace(
+        lead,
+        evidence=(*lead.evidence, *failing),
+        affects=unique(name for name in touched if name not in lead.subjects),
+        causes=unique(cause for finding, _ in peers for cause in finding.causes),
+        symptom_of=unique((*lead.symptom_of, *_deeper_causes(snapshot, group[0][1]))),
+        modules=modules if provable else (),
+    )
+
+
+def _deeper_causes(snapshot: Snapshot, fault: LoadFault) -> Iterator[str]:
+    """Where one of the two files is not the one that was installed, that is the thing to cure."""
+    for file in () if fault.variable else (fault.provider, fault.file):
+        if file and file.via in ("LD_LIBRARY_PATH", "LD_PRELOAD"):  # it would fail without them too, but otherwise
+            yield intruder_cause(file.path)
+    owners = () if fault.variable else (fault.provider and fault.provider.owner, fault.file.owner)
+    for damage in snapshot.files or ():
+        if damage.kind in ("overwritten", "installed-twice") and {damage.package, damage.other} & {*owners} - {None}:
+            yield files_cause(damage.package)

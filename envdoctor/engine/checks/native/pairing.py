@@ -1,0 +1,71 @@
+"""The cure for a binary that was built against another release of a package than the installed one."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envdoctor.engine.checks.declared.conda_specs import parse_spec
+from envdoctor.engine.checks.native.words import compiled_here, package_of, who
+from envdoctor.model.cures import Fix, Install, Reinstall, Upgrade
+from envdoctor.model.findings import PROJECT
+from envdoctor.model.packages import Package
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.versions import normalize, numbers
+
+# Everything else in an environment was built for these, so they are the last thing to change.
+_FRAMEWORK = r"torch|tensorflow(-cpu|-gpu)?|jaxlib|paddlepaddle(-gpu)?"
+
+
+def match_up(snapshot: Snapshot, needer: str, provider: str) -> Fix:
+    """Where a declared range is broken as well, that finding's fix takes the place of this one."""
+    built, supplier = package_of(snapshot, needer), package_of(snapshot, provider)
+    installed = who(snapshot, provider)
+    if needer == PROJECT:
+        return Fix(f"Delete the project's build folder, and compile the extension again against {installed}.")
+    words = Fix(f"Install the build of {needer} that was made for {installed}, or compile it from source here.")
+    options = [*_options(built, supplier), words] if built and supplier else [words]
+    return replace(options[0], alternatives=tuple(options[1:]))
+
+
+def _options(built: Package, supplier: Package) -> Iterator[Fix]:
+    if built.conda and supplier.conda:
+        yield from _conda_options(built, supplier)
+        return
+    if compiled_here(built):
+        summary = f"Compile {built.key} again, against {supplier.label}."
+        yield Fix(summary, (Reinstall(built.key, rebuild=True),))
+        return
+    framework = re.fullmatch(_FRAMEWORK, supplier.key)
+    own, theirs = numbers(built.python_version)[:2], numbers(supplier.python_version)[:2]
+    family = built.key.partition("-")[0] == supplier.key.partition("-")[0]
+    if family and len(own) == len(theirs) == 2 and own[0] == theirs[0] > 0 and own != theirs:  # released in step
+        moves = [_into_series(supplier, own, built), _into_series(built, theirs, supplier)]
+        yield from reversed(moves) if framework else moves
+    elif not framework:
+        if (floor := _floor(built, supplier)) and floor < theirs:
+            yield _into_series(supplier, floor, built)
+        yield Fix(f"Upgrade {built.key}.", (Upgrade(built.key),))
+
+
+def _conda_options(built: Package, supplier: Package) -> Iterator[Fix]:
+    lines = built.conda.depends if built.conda else None
+    spec = next((s for s in map(parse_spec, lines or ()) if s and s.name == supplier.name), None)
+    if spec and spec.matches(supplier.version) is False:
+        yield Fix(f"Install {spec}.", (Install(supplier.key, spec.pep440(), conda=str(spec)),))
+    yield Fix(f"Update {built.name}, so that conda picks builds that fit each other.", (Upgrade(built.key),))
+
+
+def _into_series(package: Package, series: tuple[int, ...], partner: Package) -> Fix:
+    text = ".".join(map(str, series))
+    return Fix(f"Install {package.key} {text}, to go with {partner.label}.", (Install(package.key, f"=={text}.*"),))
+
+
+def _floor(built: Package, supplier: Package) -> tuple[int, ...]:
+    """The oldest release that a wheel accepts is, as a rule, the one that it was compiled against."""
+    for line in built.requires or ():
+        found = re.match(r"([\w.-]+)[^;]*?(?:>=|~=|==) *(\d+\.\d+)", line)
+        if found and normalize(found[1]) == supplier.key:
+            return numbers(found[2])
+    return ()

@@ -1,0 +1,88 @@
+"""Modules in the project, on PYTHONPATH or in the user site that hide the environment's own.
+
+Hiding is often meant, so it is a note until a failure is folded into it.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from envdoctor.engine.merge import unique
+from envdoctor.model.cures import EditPath, Fix, Run, SetVariable
+from envdoctor.model.findings import PROJECT, Finding, files_cause
+from envdoctor.model.imports import STDLIB, ImportFacts, Shadow
+from envdoctor.model.printable import listed
+from envdoctor.model.snapshot import Snapshot
+
+SHOWN = 3
+
+
+def shadowed_packages(snapshot: Snapshot) -> Iterator[Finding]:
+    facts = snapshot.imports or ImportFacts()
+    by_entry: dict[str, list[Shadow]] = {}
+    for shadow in facts.shadows:
+        if shadow.place == PROJECT:
+            yield _by_project(snapshot, shadow)
+        else:
+            by_entry.setdefault(shadow.entry, []).append(shadow)
+    failing = {fault.module.partition(".")[0] for fault in facts.faults}
+    for shadows in by_entry.values():
+        yield _by_entry(snapshot, sorted(shadows, key=lambda shadow: shadow.module not in failing))
+
+
+def shadow_cause(shadow: Shadow) -> str:
+    """Each standard module is a cause of its own, where a package's modules are one."""
+    return files_cause(f"{STDLIB}.{shadow.module}" if shadow.hidden == STDLIB else shadow.hidden)
+
+
+def _by_project(snapshot: Snapshot, shadow: Shadow) -> Finding:
+    name = posixpath.basename(shadow.path)
+    hidden = f"Python's own {shadow.module}" if shadow.hidden == STDLIB else f"the installed {shadow.hidden}"
+    renamed = posixpath.join(shadow.entry, f"my_{name}")
+    if shadow.used_by_project or snapshot.system.os == "windows":
+        fix = Fix(f"Rename the project's {name}, and change the project's imports of it.")
+    else:
+        fix = Fix(f"Rename the project's {name}.", (Run(("mv", "-n", shadow.path, renamed)),))
+    misled = [owner for owner in shadow.misled if owner != STDLIB]
+    condition = f", so {listed(misled)} would get the wrong one" if misled else ""
+    return Finding(
+        "shadowed-package",
+        "warning" if misled else "note",
+        (PROJECT,) if shadow.hidden == STDLIB else (PROJECT, shadow.hidden),
+        f"The project's {name} hides {hidden}{condition}.",
+        (f"wins: {shadow.path}",),
+        fix,
+        affects=tuple(misled),
+        causes=(shadow_cause(shadow),),
+    )
+
+
+def _by_entry(snapshot: Snapshot, shadows: list[Shadow]) -> Finding:
+    place, entry = shadows[0].place, shadows[0].entry
+    names = unique(shadow.module if shadow.hidden == STDLIB else shadow.hidden for shadow in shadows)
+    if place == "PYTHONPATH":
+        message = f"An entry of PYTHONPATH hides the environment's own {listed(names)}."
+        fix = Fix("Take that entry out of PYTHONPATH.", (EditPath("PYTHONPATH", drop=entry),))
+    else:
+        message = f"The user site hides the environment's own {listed(names)}."
+        fix = Fix("Have Python pass over the user site.", (SetVariable("PYTHONNOUSERSITE", "1"),))
+    evidence = unique(line for shadow in shadows[:SHOWN] for line in _versions(snapshot, shadow))
+    return Finding(
+        "shadowed-package",
+        "note",
+        (place, *names[:SHOWN]),
+        message,
+        evidence,
+        fix,
+        causes=unique(map(shadow_cause, shadows)),
+    )
+
+
+def _versions(snapshot: Snapshot, shadow: Shadow) -> Iterator[str]:
+    copies = [package for package in snapshot.packages if package.key == shadow.hidden]
+    winner = next((package for package in copies if package.location == shadow.entry), None)
+    hidden = next((package for package in copies if package is not winner), None)
+    yield f"wins: {winner.label} in {shadow.entry}" if winner else f"wins: {shadow.path}"
+    if hidden:
+        yield f"hidden: {hidden.label}" + (f" in {hidden.location}" if hidden.location else "")

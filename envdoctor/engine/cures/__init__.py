@@ -1,0 +1,1 @@
+"""Turns the actions of a fix into commands for the examined environment."""

@@ -1,0 +1,46 @@
+"""Packages of which there are several copies: on PYTHONPATH, in the user site, or conda's under pip's."""
+
+from __future__ import annotations
+
+from envdoctor.engine.cures.neighbours import Neighbours
+from envdoctor.engine.cures.steps import Change, Step
+from envdoctor.model.cures import EditPath, SetVariable
+from envdoctor.model.packages import Package
+from envdoctor.model.snapshot import Snapshot
+
+
+def hides_environment(package: Package, snapshot: Snapshot) -> bool:
+    """Whether this copy would still win after an installer had put another into the environment."""
+    # A venv's own folder comes before the user site. For a Python that is no environment, that is the
+    # user's place to install to.
+    in_conda = snapshot.interpreter.kind in ("conda", "pixi")
+    return package.place == "PYTHONPATH" or (package.place == "user-site" and in_conda)
+
+
+def hidden_copy(package: Package, snapshot: Snapshot) -> Package | None:
+    """The environment's own copy, behind one from outside."""
+    copies = (p for p in snapshot.packages if p.key == package.key and p.place in ("environment", "base"))
+    return next(copies, None)
+
+
+def conda_record(name: str, snapshot: Snapshot) -> Package | None:
+    """conda's entry for a distribution, even if pip has replaced its files."""
+    records = [p for p in snapshot.packages if p.key == name and p.manager == "conda"]
+    winner = snapshot.package(name)
+    # conda's `tzdata` is not pip's: a library of the same name is another package.
+    return next((p for p in records if p.dist_name or p is winner), None)
+
+
+def uncover(package: Package, neighbours: Neighbours) -> list[Step]:
+    """Takes a copy from outside the environment out of the way.
+
+    Other environments share the user site, so it is switched off and not changed, unless this one has
+    packages that live only there.
+    """
+    snapshot = neighbours.snapshot
+    if package.place == "PYTHONPATH":
+        return [EditPath("PYTHONPATH", drop=package.location)]
+    others = (p for p in snapshot.active.values() if p.place == "user-site" and p is not package)
+    if all(hidden_copy(other, snapshot) for other in others):
+        return [SetVariable("PYTHONNOUSERSITE", "1")]
+    return [Change("remove", package.key, package)]

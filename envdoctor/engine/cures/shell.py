@@ -1,0 +1,69 @@
+"""How a command is written: for a POSIX shell, for PowerShell, or as a line of a Dockerfile."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from envdoctor.model.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Shell:
+    windows: bool = False
+    dockerfile: bool = False
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> Shell:
+        image = snapshot.origin == "image"
+        return cls(windows=snapshot.system.os == "windows" and not image, dockerfile=image)
+
+    @property
+    def separator(self) -> str:
+        return ";" if self.windows else ":"
+
+    def path(self, path: str) -> str:
+        """Only a path that is Windows' own: a Windows environment can be examined from Linux."""
+        return path.replace("/", "\\") if self.windows and not path.startswith("/") else path
+
+    def quote(self, word: str) -> str:
+        """One word, whatever is in it. A redacted path's leading `~` still means the home folder."""
+        at_home = word == "~" or word.startswith(("~/", "~\\"))
+        if not self.windows:
+            return word[:2] + (shlex.quote(word[2:]) if word[2:] else "") if at_home else shlex.quote(word)
+        if at_home:
+            return f'"$HOME{_escaped(word[1:])}"'
+        return word if re.fullmatch(r"[\w.:/\\+=-]+", word) else f'"{_escaped(word)}"'
+
+    def run(self, *commands: Sequence[str], variables: Sequence[tuple[str, str]] = ()) -> str:
+        """One line of commands, with the variables that they need."""
+        if self.windows:
+            settings = [self.set_variable(name, [value]) for name, value in variables]
+            return "; ".join([*settings, *map(self._windows_call, commands)])
+        settings = [f"{name}={self.quote(value)}" for name, value in variables]
+        line = " && ".join(" ".join([*settings, *map(self.quote, argv)]) for argv in commands)
+        return f"RUN {line}" if self.dockerfile else line
+
+    def set_variable(self, name: str, entries: Sequence[str], *, keep: bool = False) -> str:
+        """Sets it to a search path, or unsets it. With `keep`, whatever it held follows."""
+        if self.dockerfile:  # which has no way to unset a variable
+            value = re.sub(r'([\\"$])', r"\\\1", ":".join(entries))
+            return f'ENV {name}="{value}' + (f'${{{name}:+:${name}}}"' if keep else '"')
+        if self.windows:
+            parts = (re.sub(r"^~(?=[/\\]|$)", "$HOME", _escaped(entry)) for entry in entries)
+            value = ";".join([*parts, *([f"$env:{name}"] if keep else [])])
+            return f'$env:{name} = "{value}"' if entries else f"$env:{name} = $null"
+        value = ":".join(self.quote(entry) if entry else "" for entry in entries)
+        rest = f'"${{{name}:+:${name}}}"' if keep else ""
+        return f"export {name}={value}{rest}" if entries else f"unset {name}"
+
+    def _windows_call(self, argv: Sequence[str]) -> str:
+        program, *arguments = map(self.quote, (self.path(argv[0]), *argv[1:]))
+        return " ".join(["& " + program if program.startswith('"') else program, *arguments])
+
+
+def _escaped(text: str) -> str:
+    """For PowerShell's double quotes, which typographic ones also end."""
+    return re.sub('([`$"\u201c-\u201e])', r"`\1", text)

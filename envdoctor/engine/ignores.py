@@ -1,0 +1,32 @@
+"""Findings that the settings or a baseline set aside. They stay in the report, with the reason."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from envdoctor.model.findings import Finding
+from envdoctor.model.settings import Ignore
+
+Excuse = Callable[[Finding], str | None]
+
+
+def excuse_by(ignores: Sequence[Ignore], baseline: Sequence[Finding]) -> Excuse:
+    def excuse(finding: Finding) -> str | None:
+        for ignore in ignores:
+            if ignore.rule == finding.rule and set(ignore.subjects) <= set(finding.subjects):
+                return ignore.reason
+        return "in the baseline" if _is_known(finding, baseline) else None
+
+    return excuse
+
+
+def _is_known(finding: Finding, baseline: Sequence[Finding]) -> bool:
+    """Versions and paths may change. A new subject or victim, or a graver severity, makes it a new finding."""
+    earlier = [old for old in baseline if old.rule == finding.rule and old.at_least(finding.severity)]
+    if finding.declared:  # broken pins fold into one finding, whose subjects are only the commonest
+        return bool(earlier) and _parties(finding) <= set().union(*map(_parties, earlier))
+    return any(set(finding.subjects) <= set(old.subjects) and _parties(finding) <= _parties(old) for old in earlier)
+
+
+def _parties(finding: Finding) -> set[str]:
+    return {*finding.subjects, *finding.affects}
