@@ -1,0 +1,118 @@
+"""A comparison for the terminal, and as JSON."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import TextIO
+
+from envdoctor.model.comparison import Change, Comparison, Difference
+from envdoctor.model.findings import SEVERITIES, Finding
+from envdoctor.model.printable import counted, listed, printable
+from envdoctor.model.release import __version__
+from envdoctor.render.json import finding_document
+from envdoctor.render.styles import BLANK, Line, line, styled
+
+SCHEMA = 1
+WIDTH = 80
+MAX_NAME = 32  # a longer name does not widen the column
+MAX_CAUSES = 4  # the changes that are repeated under a finding
+
+_ABSENT = "(absent)"
+_SECTION = 12
+
+
+def render_diff_json(comparison: Comparison) -> str:
+    groups = [
+        {
+            "targets": list(difference.targets),
+            "findings": [{"change": change, **finding_document(f)} for change, f in _findings(difference)],
+            "changes": [
+                {"section": change.section, "name": change.name, "old": change.old, "new": change.new}
+                for change in difference.changes
+            ],
+        }
+        for difference in comparison.differences
+    ]
+    document = {
+        "schema": SCHEMA,
+        "envdoctor": __version__,
+        "baseline": list(comparison.baseline),
+        "groups": groups,
+        "not_compared": list(comparison.not_compared),
+    }
+    return json.dumps(document, indent=2)
+
+
+def render_diff_text(comparison: Comparison, stream: TextIO | None = None) -> str:
+    lines = []
+    for difference in comparison.differences:
+        # Every odd target is named: they are what the user came for.
+        heading = f"{_names(comparison.baseline, 1)} → {_names(difference.targets, len(difference.targets))}"
+        lines += [*_wrapped(heading, "", "bold"), *_difference_lines(difference), BLANK]
+    if comparison.not_compared:
+        lines += _wrapped(f"Not compared, as unknown for some: {', '.join(comparison.not_compared)}", "", "dim")
+    return styled([*lines, *_wrapped(_conclusion(comparison), "", "bold")], stream)
+
+
+def _conclusion(comparison: Comparison) -> str:
+    odd = sum(len(difference.targets) for difference in comparison.differences)
+    total = odd + len(comparison.baseline)
+    if not odd:
+        return "No differences" if total == 2 else f"No differences among {total} targets"
+    if total == 2:
+        only = comparison.differences[0]
+        return counted(len(only.came) + len(only.went) + len(only.changes), "difference")
+    verb = "differs" if odd == 1 else "differ"
+    return f"{odd} of {total} targets {verb} from {_names(comparison.baseline, 3)}"
+
+
+def _names(targets: tuple[str, ...], limit: int) -> str:
+    return listed(["standard input" if target == "-" else target for target in targets], limit)
+
+
+def _findings(difference: Difference) -> list[tuple[str, Finding]]:
+    both = [*(("came", f) for f in difference.came), *(("went", f) for f in difference.went)]
+    return sorted(both, key=lambda item: SEVERITIES.index(item[1].severity))
+
+
+def _difference_lines(difference: Difference) -> Iterator[Line]:
+    for change, finding in _findings(difference):
+        head = f"  {'+' if change == 'came' else '-'} {finding.severity}".ljust(_SECTION + 2)
+        style = "dim" if finding.severity == "note" else "bold red" if change == "came" else "bold green"
+        yield from _wrapped(f"{finding.message} [{finding.rule}]", head, style)
+        causes = [c for c in difference.changes if c.subject in finding.subjects and finding.severity != "note"]
+        for cause in causes[:MAX_CAUSES]:
+            named = cause.section in ("packages", "frameworks", "variables", "libraries")
+            yield _change_line("", cause.name if named else f"{cause.section} {cause.name}", cause)
+    if difference.changes and (difference.came or difference.went):
+        yield BLANK
+    width = min(MAX_NAME, max((len(change.name) for change in difference.changes), default=0))
+    section = None
+    for item in difference.changes:
+        yield _change_line("" if item.section == section else item.section, item.name.ljust(width), item)
+        section = item.section
+
+
+def _change_line(label: str, name: str, change: Change) -> Line:
+    """Never wrapped: old and new stand on one line."""
+    return (
+        (f"  {label.ljust(_SECTION)}", "dim"),
+        (f"{printable(name)}  ", ""),
+        (printable(change.old or _ABSENT), "red"),
+        (" → ", ""),
+        (printable(change.new or _ABSENT), "green"),
+    )
+
+
+def _wrapped(text: str, head: str, style: str) -> list[Line]:
+    lines = textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=head,
+        subsequent_indent=" " * len(head),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return [line(part, style) for part in lines]

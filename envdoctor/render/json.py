@@ -1,0 +1,44 @@
+"""`--format json`. Its keys are a contract, so they are spelt out here and not taken from the records."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from envdoctor.model.findings import Finding
+from envdoctor.model.release import __version__
+from envdoctor.model.report import Report
+
+SCHEMA = 1
+
+
+def render_json(report: Report) -> str:
+    return json.dumps(report_document(report), indent=2)
+
+
+def report_document(report: Report) -> dict[str, Any]:
+    verdict = {"verdict": report.verdict, "conclusion": report.conclusion} if report.verdict else {}
+    return {
+        "schema": SCHEMA,
+        "envdoctor": __version__,
+        **verdict,
+        "findings": [finding_document(finding) for finding in report.findings],
+        "plan": list(report.plan),
+        "ignored": [{**finding_document(item.finding), "reason": item.reason} for item in report.ignored],
+        "skipped": [{"check": item.check, "reason": item.reason} for item in report.skipped],
+    }
+
+
+def finding_document(finding: Finding) -> dict[str, Any]:
+    fix = finding.fix
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "subjects": list(finding.subjects),
+        "message": finding.message,
+        "evidence": list(finding.evidence),
+        "affects": list(finding.affects),
+        "where": list(finding.where),
+        "fix": {"summary": fix.summary if fix else "", "commands": list(fix.commands if fix else ())},
+        "sources": list(finding.sources),
+    }

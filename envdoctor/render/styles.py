@@ -1,0 +1,37 @@
+"""Lines of text with styles. `rich` is slow to import, so it is asked only where there is to be colour."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterable
+from typing import TextIO
+
+Line = tuple[tuple[str, str], ...]  # pieces of text, each with its style in rich's words
+BLANK: Line = ()
+
+
+def line(text: str, style: str = "") -> Line:
+    return ((text, style),)
+
+
+def styled(lines: Iterable[Line], stream: TextIO | None) -> str:
+    """Lines that are already wrapped, in colour if the stream wants it."""
+    wanted = stream is not None and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
+    if not wanted or os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        text = "\n".join("".join(piece for piece, _ in pieces) for pieces in lines)
+    else:
+        text = _in_colour(lines)
+    if stream is not None and "utf" not in (stream.encoding or "utf-8").lower():
+        return text.replace("·", "|").replace("×", "x").replace("→", "->").replace("…", "...")
+    return text
+
+
+def _in_colour(lines: Iterable[Line]) -> str:
+    from rich.console import Console
+    from rich.text import Text
+
+    buffer = io.StringIO()
+    text = Text("\n").join(Text.assemble(*pieces) for pieces in lines)
+    Console(file=buffer, force_terminal=True, soft_wrap=True).print(text)
+    return buffer.getvalue()

@@ -1,0 +1,91 @@
+"""A report for the terminal."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator
+from typing import TextIO
+
+from envdoctor.model.findings import Finding
+from envdoctor.model.printable import listed, printable
+from envdoctor.model.report import Report
+from envdoctor.render.styles import BLANK, Line, line, styled
+from envdoctor.render.summary import closing_line, headline, tally
+
+MAX_WIDTH = 110
+_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue"}
+_LABELLED = re.compile(r"([a-z][a-z ]{1,8}): (.*)")
+_GUTTER = 11  # where the text of a labelled line starts
+
+
+def render_text(
+    report: Report, *, verbose: bool = False, seconds: float | None = None, stream: TextIO | None = None
+) -> str:
+    """`stream` is where the text will go; it decides colour and width."""
+    terminal = stream is not None and stream.isatty()
+    width = max(40, min(shutil.get_terminal_size().columns, MAX_WIDTH)) if terminal else 80
+    return styled(report_lines(report, width, verbose, seconds), stream)
+
+
+def report_lines(report: Report, width: int, verbose: bool, seconds: float | None) -> Iterator[Line]:
+    if parts := [printable(part) for part in headline(report.snapshot)]:
+        yield from (line(text, "dim") for text in _fill(parts, width, " · "))
+        yield BLANK
+    shown = [finding for finding in report.findings if verbose or finding.severity != "note"]
+    for finding in shown:
+        yield from _finding_lines(finding, width, verbose)
+        yield BLANK
+    if report.plan and sum(bool(f.fix and f.fix.commands) for f in shown if f.severity != "note") > 1:
+        yield line("To cure them all, in this order:", "bold")
+        yield from (line(f"  {printable(command)}", "green") for command in report.plan)
+        yield BLANK
+    for item in report.ignored:
+        yield from _row("ignored", f"{item.finding.message} [{item.finding.rule}] ({item.reason})", width, "dim", 0)
+    for skipped in report.skipped:
+        yield from _row("skipped", f"{skipped.check}: {skipped.reason}", width, "dim", 0)
+    if report.ignored or report.skipped:
+        yield BLANK
+    if report.verdict:
+        words = printable(closing_line(report)).split()
+        yield from (line(text, "bold") for text in _fill(words, width))
+        return
+    hint = " (-v shows notes)" if len(shown) < len(report.findings) else ""
+    yield line(tally(report) + ("" if seconds is None else f" in {seconds:.1f} s") + hint, "bold")
+
+
+def _finding_lines(finding: Finding, width: int, verbose: bool) -> Iterator[Line]:
+    indent = len(finding.severity) + 2
+    first, *rest = _fill([*printable(finding.message).split(), f"[{printable(finding.rule)}]"], width - indent)
+    yield (finding.severity, _STYLES[finding.severity]), ("  ", ""), (first, "bold")
+    yield from (line(" " * indent + text, "bold") for text in rest)
+    for item in finding.evidence:
+        labelled = _LABELLED.fullmatch(item)
+        yield from _row(labelled[1], labelled[2], width) if labelled else _row("", item, width)
+    if finding.where:
+        yield from _row("where", ", ".join(finding.where), width)
+    if finding.affects:
+        yield from _row("affects", listed(finding.affects, len(finding.affects) if verbose else 8), width)
+    if finding.fix:
+        yield from _row("fix", finding.fix.summary, width)
+        # Never wrapped: a command has to survive copying.
+        yield from (line(" " * _GUTTER + printable(command), "green") for command in finding.fix.commands)
+    for source in finding.sources if verbose else ():
+        yield from _row("source", source, width, "dim")
+
+
+def _row(label: str, text: str, width: int, style: str = "", indent: int = 2) -> Iterator[Line]:
+    head = f"{' ' * indent}{label} ".ljust(_GUTTER + indent - 2) if label else " " * indent
+    for index, part in enumerate(_fill(printable(text).split(), width - len(head))):
+        yield (head if index == 0 else " " * len(head), "dim"), (part, style)
+
+
+def _fill(words: list[str], width: int, separator: str = " ") -> list[str]:
+    """Breaks only between words, so that a path stays whole."""
+    lines: list[str] = []
+    for word in words:
+        if lines and len(lines[-1]) + len(separator) + len(word) <= width:
+            lines[-1] += separator + word
+        else:
+            lines.append(word)
+    return lines
