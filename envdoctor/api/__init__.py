@@ -1,0 +1,1 @@
+"""Wires the stages together: target, probes, snapshot, rules, report."""

@@ -1,0 +1,53 @@
+"""`check`: judge a snapshot by a project's settings, for the machines that it must run on."""
+
+from __future__ import annotations
+
+from envdoctor.api.examine import Request, examine
+from envdoctor.engine.catalog import Catalog, load_catalog
+from envdoctor.engine.ignores import excuse_by
+from envdoctor.engine.judge import judge
+from envdoctor.engine.machines import on_machine
+from envdoctor.engine.places import join_reports
+from envdoctor.engine.settings import parse_settings
+from envdoctor.model.errors import InputError
+from envdoctor.model.report import Report
+from envdoctor.model.settings import Settings, WantedMachine
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.targets.settings import find_settings, read_baseline, read_settings
+
+_NO_SETTINGS = Settings()
+
+
+def load_settings(path: str | None = None) -> Settings:
+    table = read_settings(path) if path else find_settings()
+    return parse_settings(*table) if table else _NO_SETTINGS
+
+
+def check_snapshot(snapshot: Snapshot, settings: Settings = _NO_SETTINGS) -> Report:
+    catalog = load_catalog(settings.rules)
+    _require_known_rules(settings, catalog)
+    excuse = excuse_by(settings.ignores, read_baseline(settings.baseline) if settings.baseline else ())
+    placed = {machine.name: _placed(snapshot, machine, settings) for machine in settings.machines}
+    # Machines from the command line have no name, and take this one's place. The settings' come beside it.
+    if not placed or ("" not in placed and (snapshot.gpu.devices or snapshot.gpu.fault)):
+        placed = {"this machine": _placed(snapshot, WantedMachine(), settings), **placed}
+    reports = {name: judge(view, catalog, excuse=excuse) for name, view in placed.items()}
+    if len(reports) == 1:
+        return next(iter(reports.values()))
+    return join_reports(snapshot, reports)
+
+
+def _placed(snapshot: Snapshot, wanted: WantedMachine, settings: Settings) -> Snapshot:
+    try:
+        machine = examine(Request(wanted.snapshot)) if wanted.snapshot else None
+        return on_machine(
+            snapshot, driver=wanted.driver, gpu=wanted.gpu, machine=machine, require_gpu=settings.require_gpu
+        )
+    except InputError as error:
+        raise (InputError(f"the settings' machine {wanted.name!r}: {error}") if wanted.name else error) from None
+
+
+def _require_known_rules(settings: Settings, catalog: Catalog) -> None:
+    for ignore in settings.ignores:
+        if ignore.rule not in catalog:
+            raise InputError(f"the settings ignore {ignore.rule!r}, which is no rule; 'envdoctor rules' lists them")

@@ -1,0 +1,43 @@
+"""`report` and `snapshot`: an environment in the forms that people hand to others."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from envdoctor.api.checking import check_snapshot
+from envdoctor.api.examine import Request, examine
+from envdoctor.api.fitting import fit
+from envdoctor.engine import redaction
+from envdoctor.model.block import MAX_BLOCK, BlockData
+from envdoctor.model.errors import InputError
+from envdoctor.model.guard import guarded
+from envdoctor.model.report import Report
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.render.block import render_block
+from envdoctor.targets.identity import identity_of
+
+FORMATS = ("markdown", "text")
+
+_FOLD_MARKUP = 600  # the tags and fences of the folds, and the line on what was left out
+
+
+def shareable_snapshot(request: Request, *, redact: bool = True) -> Snapshot:
+    """Without `redact`, paths and names stay. Secrets never do."""
+    snapshot = examine(request)
+    return redaction.redact(snapshot, identity_of(request.target, snapshot), keep_names=not redact)
+
+
+def report_block(request: Request, *, package: str | None = None, format: str = "markdown", redact: bool = True) -> str:
+    """The block for a bug report. `package` and its dependencies come first."""
+    if format not in FORMATS:
+        raise InputError(f"format must be {' or '.join(map(repr, FORMATS))}, not {format!r}")
+    return block_of(shareable_snapshot(request, redact=redact), package=package, markdown=format == "markdown")
+
+
+def block_of(snapshot: Snapshot, *, package: str | None = None, markdown: bool = True) -> str:
+    skipped = list(snapshot.skipped)
+    # The facts are worth a report even if judging them fails.
+    report = guarded("checks", partial(check_snapshot, snapshot), None, skipped) or Report(snapshot, (), tuple(skipped))
+    render = partial(render_block, report, markdown=markdown, package=package)
+    fitted = fit(report, check_snapshot, room=MAX_BLOCK - len(render(BlockData()).encode()) - _FOLD_MARKUP)
+    return render(fitted.data, left_out=fitted.left_out)

@@ -1,0 +1,52 @@
+"""`envdoctor check`."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from dataclasses import replace
+
+from envdoctor.api.checking import check_snapshot, load_settings
+from envdoctor.cli.options import add_target, examine_target
+from envdoctor.cli.reports import add_report_options, print_report
+from envdoctor.model.settings import Settings, WantedMachine
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    add = parser.add_argument
+    add("--for", dest="program", metavar="PROGRAM", help="judge only what this script, notebook or module imports")
+    add("--imports", action="store_true", help="also really import each package, in child processes")
+    add("--driver", metavar="VERSION", help="judge for a machine with this NVIDIA driver")
+    add("--gpu", metavar="NAME|sm_XY", help="judge for a machine with this GPU")
+    add("--machine", metavar="SNAPSHOT", help="judge for the machine in this snapshot")
+    add("--require-gpu", action="store_true", help="make an unusable GPU an error")
+    add("--rules", action="append", default=[], metavar="DIR", help="add the TOML rules in DIR")
+    add("--baseline", metavar="FILE", help="fail only on findings that this earlier JSON report lacks")
+    add("--config", metavar="FILE", help="read the settings from FILE")
+    add("--no-config", action="store_true", help="read no settings")
+    add_report_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    started = time.monotonic()
+    settings = _settings(args)
+    args.fail_on = settings.fail_on
+    snapshot = examine_target(args, args.target, program=args.program, imports=args.imports)
+    report = check_snapshot(snapshot, settings)
+    print_report(report, args, time.monotonic() - started)
+    return report.exit_status(settings.fail_on)
+
+
+def _settings(args: argparse.Namespace) -> Settings:
+    """The command line goes before the file."""
+    found = Settings() if args.no_config else load_settings(args.config)
+    given = WantedMachine("", args.driver, args.gpu, args.machine)
+    return replace(
+        found,
+        machines=found.machines if given == WantedMachine() else (given,),
+        require_gpu=found.require_gpu or args.require_gpu,
+        rules=(*found.rules, *args.rules),
+        baseline=args.baseline or found.baseline,
+        fail_on=args.fail_on or found.fail_on,
+    )

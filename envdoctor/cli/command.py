@@ -1,0 +1,34 @@
+"""Parses one command's arguments and runs it. A command is a module with `configure` and `run`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+
+from envdoctor.model.errors import InputError
+from envdoctor.model.printable import printable
+
+
+def run_command(name: str, summary: str, argv: list[str]) -> int:
+    command = importlib.import_module(f"envdoctor.cli.{name}")
+    # Without abbreviations, a new flag can never break a script that shortened an old one.
+    parser = argparse.ArgumentParser(prog=f"envdoctor {name}", description=summary, allow_abbrev=False)
+    command.configure(parser)
+    try:
+        status: int = command.run(parser.parse_args(argv))
+        return status
+    except InputError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        if os.environ.get("ENVDOCTOR_DEBUG"):
+            raise
+        return _fail(f"internal error ({type(error).__name__}: {error}); ENVDOCTOR_DEBUG=1 shows where")
+
+
+def _fail(message: str) -> int:
+    print(f"envdoctor: {printable(message)}", file=sys.stderr)
+    return 2

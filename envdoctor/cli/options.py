@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+
+from envdoctor.api.examine import Request, examine
+from envdoctor.cli.progress import progress_line
+from envdoctor.model.snapshot import Snapshot
+
+TARGET_HELP = "a Python, environment, snapshot, listing, lock file or image (default: this shell's python)"
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", nargs="?", metavar="TARGET", help=TARGET_HELP)
+    add_target_options(parser)
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--python", metavar="PATH", help="which of an image's Pythons to examine")
+    parser.add_argument("--platform", metavar="OS/ARCH", help="which platform of an image to examine")
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help="write to FILE instead of standard output")
+
+
+def examine_target(
+    args: argparse.Namespace, target: str | None, *, program: str | None = None, imports: bool = False
+) -> Snapshot:
+    with progress_line() as progress:
+        return examine(Request(target, args.python, args.platform, program, imports, not args.no_cache, progress))

@@ -1,0 +1,43 @@
+"""Where results go: standard output, or a file that is replaced whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+import sys
+
+from envdoctor.model.errors import InputError
+
+
+def write_output(text: str, path: str | None = None) -> None:
+    text = text if text.endswith("\n") or not text else text + "\n"
+    if path is None or path == "-":
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+        return
+    try:
+        _write_file(path, text.encode("utf-8", "backslashreplace"))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def _write_file(path: str, data: bytes) -> None:
+    existing = os.stat(path).st_mode if os.path.exists(path) else None
+    if existing is not None and not stat.S_ISREG(existing):  # /dev/stdout or a pipe: nothing to replace
+        with open(path, "wb") as stream:
+            stream.write(data)
+        return
+    final = os.path.realpath(path)
+    temporary = os.path.join(os.path.dirname(final), f".envdoctor-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if existing is not None:
+                os.chmod(temporary, stat.S_IMODE(existing))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, final)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)

@@ -1,0 +1,50 @@
+"""Printing a report, for `check` and `explain`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from envdoctor.cli.options import add_output
+from envdoctor.cli.output import write_output
+from envdoctor.model.findings import SEVERITIES
+from envdoctor.model.report import Report
+from envdoctor.render.github import render_github
+from envdoctor.render.json import render_json
+from envdoctor.render.markdown import render_markdown
+from envdoctor.render.sarif import render_sarif
+from envdoctor.render.text import render_text
+
+FORMATS = ("text", "json", "sarif", "github", "markdown")
+# Code scanning shows a result only on a file of the repository. These are where an environment is decided.
+_DEFINITIONS = ("Dockerfile", "Containerfile", "requirements.txt", "environment.yml", "pyproject.toml")
+
+
+def add_report_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, default="text")
+    parser.add_argument("--fail-on", choices=SEVERITIES, help="the least severity that fails (default: error)")
+    parser.add_argument("-v", "--verbose", action="store_true", help="also show notes and sources")
+    add_output(parser)
+
+
+def print_report(report: Report, args: argparse.Namespace, seconds: float | None = None) -> None:
+    # Whatever fails the run is shown.
+    verbose = args.verbose or args.fail_on == "note"
+    if args.format == "text":
+        stream = None if args.output else sys.stdout
+        text = render_text(report, verbose=verbose, seconds=seconds, stream=stream)
+    elif args.format == "json":
+        text = render_json(report)
+    elif args.format == "sarif":
+        text = render_sarif(report, _anchor(report, getattr(args, "target", None)))
+    else:
+        text = (render_github if args.format == "github" else render_markdown)(report, verbose=verbose)
+    write_output(text, args.output)
+
+
+def _anchor(report: Report, target: str | None) -> str:
+    if target and report.snapshot.origin == "listing" and os.path.isfile(target):
+        return os.path.relpath(target)
+    names = _DEFINITIONS if report.snapshot.origin == "image" else _DEFINITIONS[::-1]
+    return next(filter(os.path.isfile, names), "environment")

@@ -1,0 +1,109 @@
+"""`envdoctor run`. Everything that it says goes to standard error."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+from dataclasses import replace
+
+from envdoctor.api.checking import check_snapshot, load_settings
+from envdoctor.api.examine import Request, examine
+from envdoctor.api.explaining import Excerpt, command_program, command_python, explain_excerpt
+from envdoctor.cli.progress import progress_line
+from envdoctor.cli.relay import die_like, relay
+from envdoctor.model.errors import InputError
+from envdoctor.model.findings import SEVERITIES
+from envdoctor.model.printable import printable
+from envdoctor.model.report import Report
+from envdoctor.model.snapshot import Snapshot
+
+NOT_EXECUTABLE, NOT_FOUND = 126, 127  # as in a shell
+_STOPPED_ON_PURPOSE = ("SIGINT", "SIGTERM", "SIGHUP", "SIGPIPE", "SIGQUIT")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- CMD [ARG ...]"
+    parser.add_argument("--env", metavar="TARGET", help="the environment, where CMD does not tell it")
+    parser.add_argument("--fail-on", choices=SEVERITIES, help="do not start CMD if the check finds this or worse")
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD", help="the command to run")
+
+
+def run(args: argparse.Namespace) -> int:
+    argv = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not argv:
+        raise InputError("no command was given, as in 'envdoctor run -- python train.py'")
+    report = _check(argv, args)
+    if report and args.fail_on and (status := report.exit_status(args.fail_on)):
+        _show(report, verbose=args.fail_on == "note")
+        _say(f"{argv[0]} was not started")
+        return status
+    if report and (errors := tuple(f for f in report.findings if f.severity == "error")):
+        _show(replace(report, findings=errors, skipped=(), plan=()))
+    excerpt = Excerpt()
+    # A native crash then names the Python code that led to it. On Windows it also reports harmless events.
+    variables = {**({} if os.name == "nt" else {"PYTHONFAULTHANDLER": "1"}), **os.environ}
+    try:
+        status = relay(argv, variables, excerpt.feed)
+    except OSError as error:
+        _say(f"cannot run {argv[0]}: {error.strerror or error}")
+        return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
+    if status and not _was_stopped(status):
+        _explain(excerpt, report.snapshot if report else None, status)
+    return die_like(status)
+
+
+def _check(argv: list[str], args: argparse.Namespace) -> Report | None:
+    """Unless the user has made it a condition, no failure of the check keeps the command from running."""
+    try:
+        here = replace(load_settings(), machines=())  # the command runs on this one
+        return check_snapshot(_examine(args.env or command_python(argv), command_program(argv)), here)
+    except Exception as error:
+        if args.env or args.fail_on:
+            raise
+        _say(f"not checked: {error}")
+        return None
+
+
+def _examine(target: str | None, program: str | None) -> Snapshot:
+    with progress_line() as progress:
+        if program:
+            with contextlib.suppress(InputError):  # Python will say so itself if there is no such program
+                return examine(Request(target, program=program, progress=progress))
+        return examine(Request(target, progress=progress))
+
+
+def _was_stopped(status: int) -> bool:
+    numbers = [getattr(signal, name) for name in _STOPPED_ON_PURPOSE if hasattr(signal, name)]
+    return -status in numbers or status - 128 in numbers
+
+
+def _explain(excerpt: Excerpt, environment: Snapshot | None, status: int) -> None:
+    """The command's status is passed on whatever happens here."""
+    try:
+        report = explain_excerpt(excerpt, environment, status)
+        log = report.snapshot.log
+        if report.verdict != "unknown" or (log and (log.failures or log.crash)):
+            _say("the command failed")
+            cause = report.findings[:1] if report.verdict == "environment" else ()
+            _show(replace(report, findings=cause, skipped=tuple(s for s in report.skipped if s.crashed)))
+    except Exception as error:
+        _say(f"could not explain the failure ({type(error).__name__}: {error})")
+
+
+def _show(report: Report, verbose: bool = False) -> None:
+    from envdoctor.render.text import render_text
+
+    _write(render_text(report, verbose=verbose, stream=sys.stderr))
+
+
+def _say(message: str) -> None:
+    _write(f"envdoctor: {printable(message)}")
+
+
+def _write(text: str) -> None:
+    if sys.stderr:
+        with contextlib.suppress(OSError):
+            print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,52 @@
+"""`envdoctor run` passes the command's output, signals and status through."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.environments import write_files
+
+RUN = [str(Path(sys.executable).with_name("envdoctor")), "run"]
+
+
+def run(env, code, *flags, **options):
+    write_files(".", {"train.py": code})
+    return subprocess.run([*RUN, *flags, "--", env.python, "train.py"], capture_output=True, **options)
+
+
+def test_a_healthy_run_is_untouched(env):
+    code = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read()); sys.stderr.write('moan'); exit(7)"
+    done = run(env, code, input=b"\xff\r\n")
+    assert (done.returncode, done.stdout, done.stderr) == (7, b"\xff\r\n", b"moan")
+
+
+def test_a_death_is_explained(env):
+    env.install("core", "2.0", {"core.py": ""})
+    env.install("front", "1.0", {"front.py": "def start():\n    from core import old"})
+    done = run(env, "import front; front.start()")
+    assert done.returncode == 1
+    assert b"The environment is to blame" in done.stderr
+
+
+def test_it_dies_as_the_command_did(env):
+    assert run(env, "import os; os.kill(os.getpid(), 11)").returncode in (-signal.SIGSEGV, 128 + signal.SIGSEGV)
+
+
+def test_a_signal_reaches_the_command(env):
+    code = "import signal, time\nsignal.signal(15, lambda *_: exit(42))\nprint('up', flush=True)\ntime.sleep(60)"
+    write_files(".", {"train.py": code})
+    child = subprocess.Popen([*RUN, "--", env.python, "train.py"], stdout=subprocess.PIPE)
+    assert child.stdout.readline() == b"up\n"
+    child.terminate()
+    assert child.wait() == 42
+
+
+def test_with_fail_on_a_doomed_command_is_not_started(env):
+    env.install("front", "1.0", {"front.py": "import absent"}, requires=["absent"])
+    done = run(env, "print('started')\nimport front", "--fail-on", "error")
+    assert (done.returncode, done.stdout) == (1, b"")
+
+
+def test_a_command_that_is_not_there():
+    assert subprocess.run([*RUN, "--", "no-such-command"], capture_output=True).returncode == 127
