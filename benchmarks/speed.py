@@ -1,0 +1,104 @@
+"""Times the doctor against the commands that people already wait for, side by side on one environment.
+
+python benchmarks/speed.py ENV      ENV is the lab's healthy-torch-and-tensorflow
+"""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+DOCTOR = str(Path(sys.executable).with_name("envdoctor"))
+ROUNDS = 5
+
+
+def seconds(command, variables):
+    started = time.perf_counter()
+    subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
+
+
+def ratio(ours, theirs, variables, rounds=ROUNDS):
+    """In turns, so that a busy moment slows both. The first round only warms the caches."""
+    pairs = [(seconds(ours, variables), seconds(theirs, variables)) for _ in range(rounds + 1)][1:]
+    one, other = (statistics.median(times) for times in zip(*pairs, strict=True))
+    return f"{one / other:.2f}x ({one:.3f} s against {other:.3f} s)"
+
+
+def private_kb(pid):
+    """Of a process and its children. Pages that a fork shares are counted once, and mapped files not at all."""
+    try:
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except OSError:
+        return 0
+    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss_Anon")) + sum(map(private_kb, children))
+
+
+def peak_megabytes(command, variables):
+    child, peak = subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL), 0
+    while child.poll() is None:
+        peak = max(peak, private_kb(child.pid))
+        time.sleep(0.02)
+    return peak // 1024
+
+
+def file_operations(arguments, variables):
+    """As Python's own calls count them. Each is a round trip on a cluster's file system."""
+    script = (
+        "import os, sys\nfrom envdoctor.cli.main import main\ncount = [0]\n"
+        "def counted(call):\n    return lambda *a, **k: (count.append(1), call(*a, **k))[1]\n"
+        "for name in ('stat', 'lstat', 'open', 'scandir', 'listdir', 'readlink'):\n"
+        "    setattr(os, name, counted(getattr(os, name)))\n"
+        "os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})\n"
+        "main(sys.argv[1:])\nprint(len(count))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, *arguments], env=variables, capture_output=True, text=True)
+    return int(done.stdout.split()[-1])
+
+
+def generated(folder, packages):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    site = next(Path(folder).glob("lib/python*/site-packages"))
+    body = "import os\nfrom p0 import m0\n" + "def function(value):\n    return value + 1\n" * 50
+    for number in range(packages):
+        files = {f"p{number}/m{module}.py": body for module in range(40)}
+        files[f"p{number}/__init__.py"] = f"import p{number // 2}\n" + "".join(
+            f"from . import m{m}\n" for m in range(40)
+        )
+        info = f"p{number}-1.0.dist-info"
+        files[f"{info}/METADATA"] = f"Name: p{number}\nVersion: 1.0\nRequires-Dist: p{number // 2}>=1\n"
+        files[f"{info}/RECORD"] = "".join(f"{name},,{len(text)}\n" for name, text in files.items())
+        for name, text in files.items():
+            (site / name).parent.mkdir(exist_ok=True)
+            (site / name).write_text(text)
+    return [DOCTOR, "check", "--no-cache", folder]
+
+
+def main(environment):
+    python = f"{environment}/bin/python"
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        variables |= {"XDG_CACHE_HOME": f"{scratch}/.cache", "PYTHONPYCACHEPREFIX": f"{scratch}/.bytecode"}
+        check = [DOCTOR, "check", environment]
+        first = ["sh", "-c", 'rm -rf "$XDG_CACHE_HOME"; exec "$@"', "-", *check]
+        print(
+            "first check, against importing torch and tensorflow:",
+            ratio(first, [python, "-c", "import torch, tensorflow"], variables),
+        )
+        print("repeated check, against pip check:", ratio(check, [python, "-m", "pip", "check"], variables, 15))
+        print("peak private memory, workers included:", peak_megabytes(first, variables), "MB")
+        print("--help, against starting Python:", ratio([DOCTOR, "--help"], [sys.executable, "-c", ""], variables, 30))
+        counts = (file_operations([*check[1:], *flags], variables) for flags in (["--no-cache"], []))
+        print("file operations: {} without the cache, {} with it".format(*counts))
+        small, large = generated(f"{scratch}/.small", 200), generated(f"{scratch}/.large", 2000)
+        growth = peak_megabytes(large, variables) / peak_megabytes(small, variables)
+        print(f"ten times the packages and files: time {ratio(large, small, variables, 3)}, memory {growth:.1f}x")
+
+
+if __name__ == "__main__":
+    main(os.path.abspath(sys.argv[1]))
