@@ -30,7 +30,7 @@ print(json.dumps({name: [key for key in keys[name] if key[0] != "_"] for name in
 def wrongly_denied(python, imported, real):
     """The modules that the model takes to fail, and the names that it takes to be absent."""
     machine = live_machine(str(python))
-    interpreter, builtins = probe_interpreter(machine, [])
+    interpreter, _, builtins = probe_interpreter(machine, [])
     inventory = probe_packages(machine, interpreter, [])
     context = Context(machine, interpreter, probe_system(machine, interpreter), inventory, [], builtins)
     sys.setrecursionlimit(RECURSION_LIMIT)

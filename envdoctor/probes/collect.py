@@ -17,7 +17,7 @@ from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.cache import cached
 from envdoctor.probes.cuda_compat import probe_compat
 from envdoctor.probes.driver import probe_driver
-from envdoctor.probes.interpreter import probe_interpreter
+from envdoctor.probes.interpreter import Probed, probe_interpreter
 from envdoctor.probes.remembering import RememberedVariables, RememberingView
 from envdoctor.probes.system import probe_system
 
@@ -32,8 +32,10 @@ def collect(
 ) -> Snapshot:
     """The interpreter, the system and the driver are asked afresh every time. `prove` asks for real imports."""
     skipped: list[Skipped] = []
-    unasked: tuple[Interpreter, frozenset[str] | None] = Interpreter(), None
-    interpreter, builtins = guarded("interpreter", lambda: probe_interpreter(machine, skipped), unasked, skipped)
+    probed = guarded(
+        "interpreter", lambda: probe_interpreter(machine, skipped), Probed(Interpreter(), machine), skipped
+    )
+    interpreter, machine, builtins = probed
     system = guarded("system", lambda: probe_system(machine, interpreter), System(), skipped)
     progress("asking the driver")
     gpu = guarded("driver", lambda: probe_driver(machine, skipped), GpuFacts(), skipped)

@@ -59,3 +59,11 @@ def test_a_base_that_is_gone(env, check):
 def test_the_folders_own_environment_is_mentioned(env, doctor):
     write_files(".venv", WINDOWS)
     assert ".venv" in doctor("check", env).out
+
+
+def test_a_shim_that_finds_no_python_is_quoted_by_its_complaint(doctor):
+    said = "pyenv: python: command not found\n\nNote: See 'pyenv help global' for tips on\n      several versions."
+    write_files("shims", {"python": f'#!/bin/sh\necho "{said}" >&2\nexit 127\n'})
+    os.chmod("shims/python", 0o755)
+    [finding] = doctor("check", "shims/python", "--format", "json").json()["findings"]
+    assert "pyenv: python: command not found" in finding["evidence"][0]

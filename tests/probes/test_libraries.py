@@ -2,6 +2,7 @@
 
 import ctypes.util
 import os
+import subprocess
 
 import pytest
 
@@ -38,6 +39,33 @@ def test_one_missing_library_is_one_finding_for_all_that_suffer(env, check):
     [finding] = check()
     assert brief([finding]) == [("missing-library", "error", "alpha")]
     assert finding["affects"] == ["beta"]
+
+
+def wrapper(env, setup=""):
+    write_files("shims", {"python": f'#!/bin/sh\n{setup}\nexec {env.python} "$@"\n'})
+    os.chmod("shims/python", 0o755)
+    return os.path.abspath("shims/python")
+
+
+def test_the_python_behind_a_shim_is_examined_and_cured(env, doctor):
+    install(env, "alpha", user_of_core("$ORIGIN"))
+    shim = wrapper(env)
+    report = doctor("check", shim, "--format", "json").json()
+    assert (brief(report["findings"]), report["skipped"]) == ([("missing-library", "error", "alpha")], [])
+    assert doctor("snapshot", shim, "--no-redact").json()["interpreter"]["executable"] == str(env.python)
+
+
+def test_the_paths_that_a_wrapper_sets_count(env, doctor):
+    install(env, "alpha", user_of_core("$ORIGIN"))
+    write_files("cluster", {"lib/libcore.so.1": NEW})
+    script = wrapper(env, f"export LD_LIBRARY_PATH={os.getcwd()}/cluster/lib")
+    assert subprocess.run([script, "-c", "import alpha"], check=False).returncode == 0
+    for flags in ((), ("--imports",)):
+        report = doctor("check", script, "--format", "json", *flags).json()
+        assert (report["findings"], report["skipped"]) == ([], [])
+    assert doctor("snapshot", script, "--no-redact").json()["interpreter"]["executable"] == script
+    wrapper(env)
+    assert doctor("check", script).status == 1
 
 
 def test_a_plug_in_that_nothing_loads_is_no_fault(env, check):

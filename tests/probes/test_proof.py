@@ -196,7 +196,7 @@ def test_a_success_overrules_a_suspicion_about_that_module_alone():
 
 def facts_of(env, *modules, gpu=None, builds=()):
     machine = Machine(LocalView(), str(env.python), dict(os.environ), os.getcwd(), live=True)
-    interpreter, _ = probe_interpreter(machine, [])
+    interpreter = probe_interpreter(machine, []).interpreter
     inventory = probe_packages(machine, interpreter, [])
     context = Context(machine, interpreter, probe_system(machine, interpreter), inventory, [])
     roots = [Root(name, "package", name, modules=(name,)) for name in modules]

@@ -32,8 +32,7 @@ def with_runtime_libraries(context: Context, build: Build, opener: Opener) -> Bu
 
 def _loader(context: Context) -> Loader:
     machine = context.machine
-    python = context.interpreter.executable or machine.python
-    return open_loader(context.binaries, python, machine.variables, machine.project)
+    return open_loader(context.binaries, machine.python, machine.variables, machine.project)
 
 
 def _locate(context: Context, loader: Loader | None, opener: Opener, name: str) -> RuntimeLibrary:

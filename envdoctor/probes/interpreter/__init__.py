@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from typing import NamedTuple
 
 from envdoctor.model.files import FileView, entries, is_within, kind_of
 from envdoctor.model.findings import Skipped
@@ -19,15 +20,23 @@ from envdoctor.probes.interpreter.management import (
     manager_of,
     unexamined_environments,
 )
+from envdoctor.probes.interpreter.wrappers import behind_wrapper, command_for
 
 _SYSTEMS = {"linux": "Linux", "linux2": "Linux", "darwin": "Darwin", "win32": "Windows"}
 
 
-def probe_interpreter(machine: Machine, skipped: list[Skipped]) -> tuple[Interpreter, frozenset[str] | None]:
-    """The interpreter, and its built-in modules if it could be asked."""
+class Probed(NamedTuple):
+    interpreter: Interpreter
+    machine: Machine  # as that Python meets it, behind any wrapper
+    builtins: frozenset[str] | None = None  # its built-in modules, if it could be asked
+
+
+def probe_interpreter(started: Machine, skipped: list[Skipped]) -> Probed:
+    answer = ask_python(started) if _can_run(started) else None
+    machine = behind_wrapper(started, answer) if isinstance(answer, Layout) else started
     view = machine.view
     config = venv_config(view, prefix_of(machine.python))
-    layout, fault = _layout_and_fault(machine, config, skipped)
+    layout, fault = _layout_and_fault(machine, answer, config, skipped)
     kind = kind_of_environment(machine, layout, config is not None)
     path = _path_entries(machine, layout)
     tools = installers_on_path(machine)
@@ -37,7 +46,7 @@ def probe_interpreter(machine: Machine, skipped: list[Skipped]) -> tuple[Interpr
     interpreter = Interpreter(
         version=layout.version,
         implementation=layout.implementation,
-        executable=machine.python,
+        executable=command_for(started, machine),
         prefix=layout.prefix,
         base_prefix=layout.base_prefix,
         kind=kind,
@@ -53,14 +62,16 @@ def probe_interpreter(machine: Machine, skipped: list[Skipped]) -> tuple[Interpr
         fault=fault,
         unexamined=unexamined_environments(machine, layout.prefix),
     )
-    return interpreter, layout.builtins
+    return Probed(interpreter, machine, layout.builtins)
+
+
+def _can_run(machine: Machine) -> bool:
+    return machine.live and machine.python.lower().endswith(".exe") == (sys.platform == "win32")
 
 
 def _layout_and_fault(
-    machine: Machine, config: dict[str, str] | None, skipped: list[Skipped]
+    machine: Machine, answer: Layout | str | None, config: dict[str, str] | None, skipped: list[Skipped]
 ) -> tuple[Layout, InterpreterFault | None]:
-    runnable = machine.live and machine.python.lower().endswith(".exe") == (sys.platform == "win32")
-    answer = ask_python(machine) if runnable else None
     if isinstance(answer, Layout):
         changed = _changed_base(machine.view, answer, config)
         if changed is None:
@@ -80,7 +91,7 @@ def _layout_and_fault(
         return layout, InterpreterFault("base-gone", detail, base)
     elif isinstance(answer, str):
         return _failed_start(machine, layout, config, answer, skipped)
-    elif runnable:
+    elif _can_run(machine):
         skipped.append(Skipped("interpreter-start", f"Python gave no answer in {SECONDS} s; read from its files"))
     return layout, None
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import os
 import pkgutil
+import re
 import signal
 from typing import Any
 
@@ -41,14 +43,20 @@ def _ask(machine: Machine, flags: str) -> Layout | str | None:
         return f"it was killed by signal {-done.status} ({signal.strsignal(-done.status)})"
     lines = [line.strip() for line in done.stderr.splitlines() if line.strip()]
     fatal = [line for line in lines if line.startswith("Fatal Python error")]
-    return (fatal or lines or [f"it ended with status {done.status} and no answer"])[-1][:300]
+    # As in "pyenv: python: command not found", which advice follows.
+    complaints = [line for line in lines if re.match(r"(?!Note)\S+: ", line)]
+    return (fatal or complaints or lines or [f"it ended with status {done.status} and no answer"])[-1][:300]
 
 
 def _layout(facts: dict[str, Any]) -> Layout:
     windows = facts["platform"] == "win32"
 
+    def text(value: str) -> str:
+        """Python 2 answers in bytes, which were read as one character each."""
+        return os.fsdecode(value.encode("latin-1")) if facts["version"][0] == 2 and not windows else value
+
     def portable(path: str) -> str:
-        return path.replace("\\", "/") if windows else path
+        return path.replace("\\", "/") if windows else text(path)
 
     uname = facts["uname"]
     arm = any("arm64" in suffix for suffix in facts["suffixes"])
@@ -65,6 +73,8 @@ def _layout(facts: dict[str, Any]) -> Layout:
         implementation_version=_version(facts["implementation_version"]),
         kernel=uname[2] if uname else None,
         builtins=frozenset(facts["builtins"]),
+        executable=portable(facts["executable"]),
+        variables=tuple((text(name), text(value)) for name, value in facts["variables"].items()),
     )
 
 

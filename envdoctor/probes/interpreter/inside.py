@@ -26,6 +26,7 @@ def extension_suffixes():  # type: () -> list[str]
     return [suffix for suffix, _, kind in __import__("imp").get_suffixes() if kind == 3]
 
 
+executable, variables = sys.executable, dict(os.environ)  # before `site`, which may rewrite them
 if sys.version_info[0] > 2 and sys.flags.no_site:
     vars(site)["exec"] = run_if_it_sets_the_path
     site.main()
@@ -35,6 +36,8 @@ facts = {
     "version": tuple(sys.version_info),
     "implementation": getattr(implementation, "name", "pypy" if "PyPy" in sys.version else "cpython"),
     "implementation_version": tuple(getattr(implementation, "version", sys.version_info)),
+    "executable": executable or "",
+    "variables": variables,
     "prefix": sys.prefix,
     "base_prefix": getattr(sys, "real_prefix", getattr(sys, "base_prefix", sys.prefix)),
     "platform": sys.platform,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from envdoctor.model.files import FileView, read_text
 
@@ -22,6 +22,8 @@ class Layout:
     implementation_version: str | None = None
     kernel: str | None = None
     builtins: frozenset[str] | None = None
+    executable: str | None = None  # what really ran, and its variables: a wrapper may have changed both
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
 
 def prefix_of(python: str) -> str:

@@ -41,8 +41,7 @@ def probe_libraries(context: Context, roots: Sequence[Root], *, roots_only: bool
         return NativeFacts(numpy=other_mismatches(shelf, [f for f in files if suffix_of(f[1]) in suffixes], roots))
     binaries = context.binaries
     try:
-        python = context.interpreter.executable or machine.python
-        loader = open_loader(binaries, python, machine.variables, machine.project)
+        loader = open_loader(binaries, machine.python, machine.variables, machine.project)
     except (UnknownLoader, OSError) as error:
         context.skipped.append(Skipped(CHECK, str(error)))
         return None
