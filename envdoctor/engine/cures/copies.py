@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from envdoctor.engine.cures.neighbours import Neighbours
-from envdoctor.engine.cures.steps import Change, Step
+from envdoctor.engine.cures.steps import Change, Refused, Step
 from envdoctor.model.cures import EditPath, SetVariable
 from envdoctor.model.packages import Package
+from envdoctor.model.printable import listed
 from envdoctor.model.snapshot import Snapshot
 
 
@@ -21,6 +22,12 @@ def hidden_copy(package: Package, snapshot: Snapshot) -> Package | None:
     """The environment's own copy, behind one from outside."""
     copies = (p for p in snapshot.packages if p.key == package.key and p.place in ("environment", "base"))
     return next(copies, None)
+
+
+def only_in(folder: str | None, snapshot: Snapshot) -> list[str]:
+    """The packages that would be out of reach without this entry of PYTHONPATH."""
+    there = (p for p in snapshot.active.values() if p.place == "PYTHONPATH" and p.location == folder)
+    return [package.key for package in there if hidden_copy(package, snapshot) is None]
 
 
 def conda_record(name: str, snapshot: Snapshot) -> Package | None:
@@ -39,6 +46,12 @@ def uncover(package: Package, neighbours: Neighbours) -> list[Step]:
     """
     snapshot = neighbours.snapshot
     if package.place == "PYTHONPATH":
+        stranded = only_in(package.location, snapshot)
+        # Such a folder hides nothing: it is where things are installed, as by `pip install --target`.
+        if package.key in stranded and (rest := [name for name in stranded if name != package.key]):
+            raise Refused(
+                f"{package.key} lies in a folder on PYTHONPATH that is needed for {listed(rest)}, so change it there"
+            )
         return [EditPath("PYTHONPATH", drop=package.location)]
     others = (p for p in snapshot.active.values() if p.place == "user-site" and p is not package)
     if all(hidden_copy(other, snapshot) for other in others):

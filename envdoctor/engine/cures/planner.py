@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.engine.cures.commands import write_commands
+from envdoctor.engine.cures.copies import only_in
 from envdoctor.engine.cures.neighbours import Neighbours
 from envdoctor.engine.cures.resolve import resolve
 from envdoctor.engine.cures.steps import Refused, Step, changes_in
-from envdoctor.model.cures import Fix
+from envdoctor.model.cures import EditPath, Fix
 from envdoctor.model.printable import listed
 from envdoctor.model.snapshot import Snapshot
 
@@ -73,7 +74,12 @@ class Planner:
         raise refusals[0]
 
     def _remarks(self, steps: list[Step]) -> Iterator[str]:
-        interpreter = self._neighbours.snapshot.interpreter
+        snapshot = self._neighbours.snapshot
+        interpreter = snapshot.interpreter
+        dropped = {step.drop for step in steps if isinstance(step, EditPath) and step.variable == "PYTHONPATH"}
+        stranded = {name for folder in dropped for name in only_in(folder, snapshot)}
+        if lost := sorted(stranded - {change.name for change in changes_in(steps)}):
+            yield f"Only that entry of PYTHONPATH has {listed(lost)}: install what you need of it."
         changes = [change for change in changes_in(steps) if not change.conda]
         if changes and interpreter.externally_managed and interpreter.manager != "pixi":
             yield "This Python is externally managed, so the commands put a virtual environment on it."

@@ -149,6 +149,18 @@ def test_a_copy_on_pythonpath_is_uncovered_since_no_install_would_win():
     assert commands(environment(*packages, system=system), Install("beta", "<2")) == ("export PYTHONPATH=/src",)
 
 
+def test_a_folder_that_packages_were_installed_into_stays_on_pythonpath():
+    there = [pip(name, "2.0", place="PYTHONPATH", location="/libs") for name in ("alpha", "beta")]
+    system = System(os="linux", variables=(("PYTHONPATH", "/libs"),))
+    wanted = Fix("Do.", (Install("beta", "<2"),))
+    [fix], _ = planned(environment(*there, system=system), wanted)
+    assert fix.commands == ()
+    assert "needed for alpha, so change it there" in fix.summary
+    [fix], _ = planned(environment(*there, pip("beta", "1.0", active=False), system=system), wanted)
+    assert fix.commands == ("unset PYTHONPATH",)
+    assert "Only that entry of PYTHONPATH has alpha" in fix.summary
+
+
 def test_steps_of_several_findings_do_not_undo_each_other():
     system = System(os="linux", variables=(("LD_LIBRARY_PATH", "/a:/b:/c"),))
     actions = [
