@@ -20,15 +20,15 @@ def run_command(name: str, summary: str, argv: list[str]) -> int:
         status: int = command.run(parser.parse_args(argv))
         return status
     except InputError as error:
-        return _fail(str(error))
+        return fail(str(error))
     except BrokenPipeError:
         raise
     except Exception as error:
         if os.environ.get("ENVDOCTOR_DEBUG"):
             raise
-        return _fail(f"internal error ({type(error).__name__}: {error}); ENVDOCTOR_DEBUG=1 shows where")
+        return fail(f"internal error ({type(error).__name__}: {error}); ENVDOCTOR_DEBUG=1 shows where")
 
 
-def _fail(message: str) -> int:
+def fail(message: str) -> int:
     print(f"envdoctor: {printable(message)}", file=sys.stderr)
     return 2

@@ -79,7 +79,17 @@ def _dispatch(argv: list[str]) -> int:
 
         print(f"envdoctor {__version__}")
         return 0
-    from envdoctor.cli.command import run_command
+    from envdoctor.cli.command import fail, run_command
 
+    if meant := _misspelt_command(first):
+        return fail(f"{first}: no such command or file (did you mean '{meant}'?)")
     name = first if first in COMMANDS else "check"
     return run_command(name, COMMANDS[name], argv[1:] if first in COMMANDS else argv)
+
+
+def _misspelt_command(word: str) -> str | None:
+    if word in COMMANDS or not word.isalpha() or os.path.lexists(word):
+        return None
+    import difflib
+
+    return next(iter(difflib.get_close_matches(word, COMMANDS, 1, 0.75)), None)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import sys
+from dataclasses import replace
 
 from envdoctor.model.encoding import decode_text
 from envdoctor.model.errors import InputError
+from envdoctor.model.findings import Skipped
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.targets.hints import hint_for
 from envdoctor.text.listings import read_listing
 from envdoctor.text.stored import read_stored
 
 MAX_DOCUMENT = 64 * 1024 * 1024
+_NO_FILES = Skipped("files", "a listing has only versions, so imports and native libraries were not examined")
 
 
 def open_document(target: str) -> Snapshot:
@@ -24,12 +28,24 @@ def open_document(target: str) -> Snapshot:
     if not text.strip():
         raise InputError(f"{name}: empty, so there is nothing to examine")
     try:
-        snapshot = read_stored(text) or read_listing(text)
+        snapshot = read_stored(text) or _listing(text)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if snapshot is None:
-        raise InputError(f"{name}: holds no snapshot, listing or lock file (for a crash log, use 'explain')")
+        hint = hint_for(target) or "for a crash log, use 'explain'"
+        raise InputError(f"{name}: holds no snapshot, listing or lock file ({hint})")
     return snapshot
+
+
+def _listing(text: str) -> Snapshot | None:
+    """`None` also where a stray label is all that was understood, which must not pass for a clean result."""
+    found = read_listing(text)
+    if found is None:
+        return None
+    versions = found.packages or found.interpreter.version or found.builds
+    if not versions and (found.gpu, found.cuda) == (Snapshot().gpu, Snapshot().cuda):
+        return None
+    return replace(found, skipped=(*found.skipped, _NO_FILES))
 
 
 def _read(target: str, name: str) -> bytes:
@@ -39,4 +55,5 @@ def _read(target: str, name: str) -> bytes:
         with open(target, "rb") as file:
             return file.read(MAX_DOCUMENT + 1)
     except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
+        hint = hint_for(target) if isinstance(error, FileNotFoundError) else None
+        raise InputError(f"{name}: {error.strerror or error}" + (f" ({hint})" if hint else "")) from None

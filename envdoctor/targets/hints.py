@@ -1,0 +1,34 @@
+"""What somebody may have meant by a TARGET that cannot be examined."""
+
+from __future__ import annotations
+
+import os
+
+from envdoctor.model.files import read_text
+from envdoctor.targets.local import LocalView, portable
+
+_DEPTH = 3  # of lib/python3.11/site-packages
+
+
+def hint_for(target: str) -> str | None:
+    if not os.path.lexists(target):
+        prefix = _conda_environment(target)
+        return f"for conda's environment of that name, give its folder, {prefix}" if prefix else None
+    if target.endswith((".py", ".ipynb")):
+        return "to judge what a program imports, use 'check --for'"
+    prefix = _enclosing_environment(target)
+    return f"for the environment around it, give {prefix}" if prefix else None
+
+
+def _conda_environment(name: str) -> str | None:
+    known = read_text(LocalView(), portable(os.path.expanduser("~/.conda/environments.txt"))) or ""
+    return next((path for path in known.splitlines() if os.path.basename(path) == name and os.path.isdir(path)), None)
+
+
+def _enclosing_environment(path: str) -> str | None:
+    folder = os.path.abspath(path)
+    for _ in range(_DEPTH):
+        folder = os.path.dirname(folder)
+        if any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta")):
+            return folder
+    return None
