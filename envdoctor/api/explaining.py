@@ -11,7 +11,7 @@ from envdoctor.model.findings import Skipped
 from envdoctor.model.guard import guarded
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.targets.commands import command_program, command_python
+from envdoctor.targets.commands import command_program, command_python, foreign_site
 from envdoctor.targets.logs import open_log
 from envdoctor.text.listings import read_listing
 from envdoctor.text.logs import read_log
@@ -20,7 +20,15 @@ from envdoctor.text.logs.versions import with_shown_facts
 from envdoctor.text.paste import clean_lines
 from envdoctor.text.stored import read_stored
 
-__all__ = ["Excerpt", "command_program", "command_python", "explain_excerpt", "explain_text", "open_log"]
+__all__ = [
+    "Excerpt",
+    "command_program",
+    "command_python",
+    "explain_excerpt",
+    "explain_text",
+    "foreign_site",
+    "open_log",
+]
 
 
 def explain_text(text: str, environment: Snapshot | None = None) -> Report:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from envdoctor.api.checking import check_snapshot, load_settings
 from envdoctor.api.examine import Request, examine
-from envdoctor.api.explaining import Excerpt, command_program, command_python, explain_excerpt
+from envdoctor.api.explaining import Excerpt, command_program, command_python, explain_excerpt, foreign_site
 from envdoctor.cli.progress import progress_line
 from envdoctor.cli.relay import die_like, relay
 from envdoctor.model.errors import InputError
@@ -85,6 +85,9 @@ def _explain(excerpt: Excerpt, environment: Snapshot | None, status: int) -> Non
     try:
         report = explain_excerpt(excerpt, environment, status)
         log = report.snapshot.log
+        if environment and log and (site := foreign_site(log, environment.interpreter)):
+            _say(f"the command used {site}, which is not in the environment that was checked (see --env)")
+            report = explain_excerpt(excerpt, None, status)
         if report.verdict != "unknown" or (log and (log.failures or log.crash)):
             _say("the command failed")
             cause = report.findings[:1] if report.verdict == "environment" else ()

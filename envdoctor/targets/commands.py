@@ -1,19 +1,31 @@
-"""Which Python a command line will run, and which program."""
+"""Which Python a command line runs, and which program."""
 
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from collections.abc import Sequence
 
+from envdoctor.model.errors import InputError
+from envdoctor.model.log import LogFacts
+from envdoctor.model.system import Interpreter
 from envdoctor.targets.live import is_python
 
 _TAKE_A_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _MAX_SHEBANG = 512
+_LAUNCHERS = (
+    *("uv", "poetry", "pipenv", "pdm", "hatch", "pixi", "conda", "mamba", "micromamba"),
+    *("docker", "podman", "apptainer", "singularity"),
+)
+_SITE = re.compile(r".*?/(site|dist)-packages(?=/)")
 
 
 def command_python(argv: Sequence[str]) -> str | None:
     """The command itself, or the interpreter of a script such as torchrun. `None`: the shell's own."""
+    tool = os.path.basename(argv[0]).removesuffix(".exe")
+    if tool in _LAUNCHERS and not {"run", "exec"}.isdisjoint(argv):
+        raise InputError(f"{tool} chooses the environment, so let it start envdoctor, or name that with --env")
     path = shutil.which(argv[0]) or (argv[0] if os.path.islink(argv[0]) else None)
     if path is None or is_python(path):
         return path
@@ -41,3 +53,11 @@ def command_program(argv: Sequence[str]) -> str | None:
         elif word == "-" or (word[1] not in "WX-" and not set("cm").isdisjoint(word)):
             return None
     return None
+
+
+def foreign_site(log: LogFacts, interpreter: Interpreter) -> str | None:
+    """Where the packages that failed lie, if none is this interpreter's: a job script may activate another."""
+    frames = [*(frame for failure in log.failures for frame in failure.frames), *(log.crash.stack if log.crash else ())]
+    sites = [found[0] for frame in frames if os.path.isabs(frame.path) and (found := _SITE.match(frame.path))]
+    own = {os.path.realpath(entry.path) for entry in interpreter.path}
+    return sites[-1] if sites and own and own.isdisjoint(map(os.path.realpath, set(sites))) else None

@@ -1,11 +1,12 @@
 """`envdoctor run` passes the command's output, signals and status through."""
 
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-from tests.environments import write_files
+from tests.environments import Environment, write_files
 
 RUN = [str(Path(sys.executable).with_name("envdoctor")), "run"]
 
@@ -50,3 +51,28 @@ def test_with_fail_on_a_doomed_command_is_not_started(env):
 
 def test_a_command_that_is_not_there():
     assert subprocess.run([*RUN, "--", "no-such-command"], capture_output=True).returncode == 127
+
+
+def test_no_cure_is_aimed_at_an_environment_that_did_not_run(env, tmp_path, monkeypatch):
+    other = Environment(tmp_path / "other")
+    for each in (env, other):
+        each.install("front", "1.0", {"front.py": "def start():\n    import gearbox"}, requires=["gearbox"])
+    monkeypatch.setenv("PATH", f"{env.python.parent}:{os.environ['PATH']}")
+
+    def said(python):
+        job = ["sh", "-c", f"{python} -c 'import front; front.start()'"]
+        return subprocess.run([*RUN, "--", *job], capture_output=True, text=True).stderr
+
+    assert str(env.python) in said(env.python)
+    elsewhere = said(other.python)
+    assert f"used {other.site}" in elsewhere
+    assert "The environment is to blame" in elsewhere
+    assert str(env.prefix) not in elsewhere
+
+
+def test_a_launcher_that_chooses_the_environment_is_not_checked_by_the_shells():
+    write_files(".", {"uv": "#!/bin/sh\necho started\n"})
+    os.chmod("uv", 0o755)
+    done = subprocess.run([*RUN, "--", "./uv", "run", "train.py"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "started\n")
+    assert "not checked: uv chooses the environment" in done.stderr
