@@ -23,7 +23,7 @@ for name in sys.argv[1:]:
         pass
 public = {name: module for name, module in list(sys.modules.items()) if module and "._" not in "." + name}
 keys = {name: getattr(module, "__dict__", ()) for name, module in public.items()}
-print(json.dumps({name: [key for key in keys[name] if key[0] != "_"] for name in keys}))
+print(json.dumps({name: [key for key in keys[name] if key and key[0] != "_"] for name in keys}))
 """
 
 
