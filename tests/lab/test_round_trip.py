@@ -18,7 +18,7 @@ pytest.importorskip("tomllib", reason="the lab needs Python 3.11")
 HERE = Path(__file__).parent
 LAB = runpy.run_path(str(HERE / "lab"))
 SPECIMENS = {specimen.name: specimen for specimen in LAB["load"](HERE / "cases")}
-DOCTOR = shlex.quote(str(Path(sys.executable).with_name("envdoctor")))
+DOCTOR = shlex.join([sys.executable, "-I", "-m", "envdoctor"])  # as tools/doctor starts it
 SCHEMA = HERE.parents[1] / "docs" / "schemas" / "snapshot.schema.json"
 
 pytestmark = pytest.mark.on_request
