@@ -57,14 +57,23 @@ def layers(folder: Path) -> list[Path]:
     return [blob(layer) for layer in document["layers"]]
 
 
+def apply_whiteouts(root: str) -> None:
+    """Or a package that a layer upgraded would be there twice. Opaque folders are not handled."""
+    for marker in list(Path(root).rglob(".wh.*")):
+        subprocess.run(["rm", "-rf", "--", marker, marker.with_name(marker.name.removeprefix(".wh."))], check=True)
+
+
 def unpack_and_check(archive: Path, python: str) -> Measure:
-    """Generous to this side: it applies no whiteouts, verifies no digests and is not timed cleaning up."""
+    """Generous to this side: it verifies no digests, and is not timed applying whiteouts or cleaning up."""
     with tempfile.TemporaryDirectory() as blobs, tempfile.TemporaryDirectory() as root:
         started = time.perf_counter()
         subprocess.run(["tar", "-xf", archive, "-C", blobs], check=True)
-        for layer in layers(Path(blobs)):
-            subprocess.run(["tar", "-xf", layer, "-C", root, "--anchored", "--exclude=dev/*"], check=True)
         unpacking = time.perf_counter() - started
+        for layer in layers(Path(blobs)):
+            started = time.perf_counter()
+            subprocess.run(["tar", "-xf", layer, "-C", root, "--anchored", "--exclude=dev/*"], check=True)
+            unpacking += time.perf_counter() - started
+            apply_whiteouts(root)
         checked = check(Path(root), python)
         return checked._replace(seconds=unpacking + checked.seconds)
 
