@@ -122,9 +122,15 @@ def test_a_fix_from_outside_is_a_dockerfile_line_that_cures(images, doctor, tmp_
 
 
 def test_the_gate_leaves_nothing_in_the_image(images):
-    listing = "RUN find / -xdev -type f -newer /stamp ! -path '/etc/*' ! -path '/run/*' -printf 'left: %p\\n'"
-    built = images.build(f"FROM headless\nRUN touch /stamp\n{GATE}\n{listing}")
-    assert [line for line in built.stdout.splitlines() if line.startswith("left: ")] == []
+    listing = "RUN find / -xdev -type f -newer /stamp ! -path '/etc/*' ! -path '/run/*' -printf 'left: %p %s\\n'"
+
+    def left_by(step):
+        built = images.build(f"FROM headless\nRUN touch /stamp\n{step}\n{listing}")
+        return [line for line in built.stdout.splitlines() if line.startswith("left: ")]
+
+    mount_alone = left_by(GATE.partition(" python ")[0] + " true")
+    assert mount_alone in ([], ["left: /tmp/envdoctor.pyz 0"])  # buildah 1.28 keeps its empty mount point
+    assert left_by(GATE) == mount_alone
 
 
 def test_cuda_13_torch_needs_driver_580(builder, doctor):
