@@ -9,7 +9,7 @@ from envdoctor.model.encoding import decode_text
 from envdoctor.model.errors import InputError
 from envdoctor.model.findings import Skipped
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.targets.hints import hint_for
+from envdoctor.targets.hints import refusal
 from envdoctor.text.listings import read_listing
 from envdoctor.text.stored import read_stored
 
@@ -32,8 +32,7 @@ def open_document(target: str) -> Snapshot:
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if snapshot is None:
-        hint = hint_for(target) or "for a crash log, use 'explain'"
-        raise InputError(f"{name}: holds no snapshot, listing or lock file ({hint})")
+        raise refusal(target, f"{name}: holds no snapshot, listing or lock file", "for a crash log, use 'explain'")
     return snapshot
 
 
@@ -55,5 +54,5 @@ def _read(target: str, name: str) -> bytes:
         with open(target, "rb") as file:
             return file.read(MAX_DOCUMENT + 1)
     except OSError as error:
-        hint = hint_for(target) if isinstance(error, FileNotFoundError) else None
-        raise InputError(f"{name}: {error.strerror or error}" + (f" ({hint})" if hint else "")) from None
+        problem = f"{name}: {error.strerror or error}"
+        raise (refusal(target, problem) if isinstance(error, FileNotFoundError) else InputError(problem)) from None

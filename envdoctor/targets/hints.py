@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import os
 
+from envdoctor.model.errors import InputError
 from envdoctor.model.files import read_text
 from envdoctor.targets.local import LocalView, portable
 
 _DEPTH = 3  # of lib/python3.11/site-packages
 
 
-def hint_for(target: str) -> str | None:
+def refusal(target: str, problem: str, otherwise: str | None = None) -> InputError:
+    """`otherwise` is the hint to give where the target suggests none."""
+    hint = _hint_for(target) or otherwise
+    return InputError(f"{problem} ({hint})" if hint else problem)
+
+
+def _hint_for(target: str) -> str | None:
     if not os.path.lexists(target):
         prefix = _conda_environment(target)
         return f"for conda's environment of that name, give its folder, {prefix}" if prefix else None

@@ -9,7 +9,7 @@ import sys
 
 from envdoctor.model.errors import InputError
 from envdoctor.model.machine import Machine
-from envdoctor.targets.hints import hint_for
+from envdoctor.targets.hints import refusal
 from envdoctor.targets.local import LocalView, portable
 
 _PYTHONS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python2", "bin/pypy3")
@@ -51,9 +51,7 @@ def python_in(folder: str) -> str:
             return os.path.join(prefix, "Scripts/python.exe" if windows else "bin/python")
     if not os.access(folder, os.R_OK | os.X_OK):
         raise InputError(f"{folder}: Permission denied")
-    hint = hint_for(folder)
-    problem = f"{folder}: this folder holds no Python, and is neither an environment nor an image"
-    raise InputError(f"{problem} ({hint})" if hint else problem)
+    raise refusal(folder, f"{folder}: this folder holds no Python, and is neither an environment nor an image")
 
 
 def is_python(path: str) -> bool:
