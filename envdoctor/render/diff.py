@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import textwrap
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -12,10 +11,9 @@ from envdoctor.model.findings import SEVERITIES, Finding
 from envdoctor.model.printable import counted, listed, printable
 from envdoctor.model.release import __version__
 from envdoctor.render.json import finding_document
-from envdoctor.render.styles import BLANK, Line, line, styled
+from envdoctor.render.styles import BLANK, Line, hanging, line, styled
 
 SCHEMA = 1
-WIDTH = 80
 MAX_NAME = 32  # a longer name does not widen the column
 MAX_CAUSES = 4  # the changes that are repeated under a finding
 
@@ -107,12 +105,4 @@ def _change_line(label: str, name: str, change: Change) -> Line:
 
 
 def _wrapped(text: str, head: str, style: str) -> list[Line]:
-    lines = textwrap.wrap(
-        printable(text),
-        WIDTH,
-        initial_indent=head,
-        subsequent_indent=" " * len(head),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [line(part, style) for part in lines]
+    return [line(part, style) for part in hanging(head, text)]

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import json
-import textwrap
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from envdoctor.model.codec import encode
 from envdoctor.model.printable import printable
 from envdoctor.model.rules import RuleEntry
+from envdoctor.render.styles import hanging
 
-WIDTH = 80
 _LABEL_WIDTH = 12
 _PAGE_HEAD = """\
 # Rules
@@ -64,15 +63,7 @@ def _details(entry: RuleEntry) -> Iterator[tuple[str, str]]:
 
 
 def _hanging(head: str, text: str) -> str:
-    """Addresses are never broken, so that they can be clicked."""
-    return textwrap.fill(
-        printable(text),
-        WIDTH,
-        initial_indent=head,
-        subsequent_indent=" " * len(head),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return "\n".join(hanging(head, text))
 
 
 def _escaped(text: str) -> str:

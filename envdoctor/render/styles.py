@@ -4,15 +4,31 @@ from __future__ import annotations
 
 import io
 import os
+import textwrap
 from collections.abc import Iterable
 from typing import TextIO
 
+from envdoctor.model.printable import printable
+
 Line = tuple[tuple[str, str], ...]  # pieces of text, each with its style in rich's words
 BLANK: Line = ()
+_WIDTH = 80
 
 
 def line(text: str, style: str = "") -> Line:
     return ((text, style),)
+
+
+def hanging(head: str, text: str) -> list[str]:
+    """Addresses are never broken, so that they can be clicked."""
+    return textwrap.wrap(
+        printable(text),
+        _WIDTH,
+        initial_indent=head,
+        subsequent_indent=" " * len(head),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
 
 
 def styled(lines: Iterable[Line], stream: TextIO | None) -> str:
