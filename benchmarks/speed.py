@@ -3,6 +3,7 @@
 python benchmarks/speed.py ENV      ENV is the lab's healthy-torch-and-tensorflow
 """
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -48,19 +49,20 @@ if __name__ == "__main__":
 
 def seconds(command, variables):
     started = time.perf_counter()
-    subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    done = subprocess.run(command, env=variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+    assert done.returncode in ((0, 1) if DOCTOR in command else (0,)), command  # 1: it found errors
     return time.perf_counter() - started
 
 
-def ratio(ours, theirs, variables, rounds=ROUNDS):
+def ratio(ours, theirs, variables, rounds=ROUNDS, before=lambda: None):
     """In turns, so that a busy moment slows both. The first round only warms the caches."""
-    pairs = [(seconds(ours, variables), seconds(theirs, variables)) for _ in range(rounds + 1)][1:]
+    pairs = [(before() or seconds(ours, variables), seconds(theirs, variables)) for _ in range(rounds + 1)][1:]
     one, other = (statistics.median(times) for times in zip(*pairs, strict=True))
     return f"{one / other:.2f}x ({one:.3f} s against {other:.3f} s)"
 
 
 def private_kb(pid):
-    """Of a process and its children. Pages that a fork shares are counted once, and mapped files not at all."""
+    """Of a process and its children. Mapped files are not counted."""
     try:
         lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
         children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
@@ -108,22 +110,54 @@ def cost_of_calls(environment, variables, program=TRAINING):
     return f"{calls / rest:.0%} ({calls:.2f} s on top of {rest:.2f} s)"
 
 
-def generated(folder, packages):
+def lay_out(site, name, files, metadata=""):
+    info = f"{name}-1.0.dist-info"
+    files = {**files, f"{info}/METADATA": f"Name: {name}\nVersion: 1.0\n{metadata}"}
+    files[f"{info}/RECORD"] = "".join(f"{path},,{len(text)}\n" for path, text in files.items())
+    for path, text in files.items():
+        (site / path).parent.mkdir(exist_ok=True)
+        (site / path).write_text(text)
+
+
+def generated(folder, packages, modules=40):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     site = next(Path(folder).glob("lib/python*/site-packages"))
     body = "import os\nfrom p0 import m0\n" + "def function(value):\n    return value + 1\n" * 50
     for number in range(packages):
-        files = {f"p{number}/m{module}.py": body for module in range(40)}
+        files = {f"p{number}/m{module}.py": body for module in range(modules)}
         files[f"p{number}/__init__.py"] = f"import p{number // 2}\n" + "".join(
-            f"from . import m{m}\n" for m in range(40)
+            f"from . import m{m}\n" for m in range(modules)
         )
-        info = f"p{number}-1.0.dist-info"
-        files[f"{info}/METADATA"] = f"Name: p{number}\nVersion: 1.0\nRequires-Dist: p{number // 2}>=1\n"
-        files[f"{info}/RECORD"] = "".join(f"{name},,{len(text)}\n" for name, text in files.items())
-        for name, text in files.items():
-            (site / name).parent.mkdir(exist_ok=True)
-            (site / name).write_text(text)
+        lay_out(site, f"p{number}", files, f"Requires-Dist: p{number // 2}>=1\n")
     return [DOCTOR, "check", "--no-cache", folder]
+
+
+def after_a_change(environment, variables):
+    """Time a check after a small install, and one in a second environment of the same packages."""
+    copy = os.path.abspath(".copy")
+    fresh = f'rm -rf {copy}; cp -al "$1" {copy}'  # as uv links files from its cache
+    subprocess.run(["sh", "-c", fresh, "-", environment], check=True)
+    site = next(Path(copy).glob("lib/python*/site-packages"))
+    count = itertools.count()
+
+    def install():
+        name = f"small{next(count)}"
+        lay_out(site, name, {f"{name}.py": "import os\n"})
+
+    def relink():
+        subprocess.run(["sh", "-c", fresh, "-", environment], check=True)
+
+    theirs = [f"{environment}/bin/python", "-c", "import torch, tensorflow"]
+    return [ratio([DOCTOR, "check", copy], theirs, variables, 3, before=change) for change in (install, relink)]
+
+
+def cost_of_report(folder, variables):
+    """On 500 packages, of which 20 import a name that is not there."""
+    generated(folder, 480, modules=2)
+    site = next(Path(folder).glob("lib/python*/site-packages"))
+    for number in range(20):
+        lay_out(site, f"broken{number}", {f"broken{number}.py": f"from p{number} import gone{number}\n"})
+    return ratio(*([DOCTOR, command, "--no-cache", folder] for command in ("report", "check")), variables)
 
 
 def main(environment):
@@ -138,6 +172,10 @@ def main(environment):
             "first check, against importing torch and tensorflow:",
             ratio(first, [python, "-c", "import torch, tensorflow"], variables),
         )
+        print(
+            "after one small install: {}\nin a second environment: {}".format(*after_a_change(environment, variables))
+        )
+        print("report, against check:", cost_of_report(f"{scratch}/.broken", variables))
         print("repeated check, against pip check:", ratio(check, [python, "-m", "pip", "check"], variables, 15))
         print("the call-time pass adds to a first check --for:", cost_of_calls(environment, variables))
         print("peak private memory, workers included:", peak_megabytes(first, variables), "MB")

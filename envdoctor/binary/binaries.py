@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from envdoctor.binary.formats.base import Binary, BinaryError
 from envdoctor.binary.formats.elf import Elf, read_target
 from envdoctor.binary.formats.elf_symbols import ElfBinary, read_elf_binary
-from envdoctor.model.files import Buffer, FileView
+from envdoctor.model.files import Buffer, FileStat, FileView
 from envdoctor.skips import skip
 
 T = TypeVar("T")
@@ -27,10 +27,16 @@ class Unusable:
     cpu: str | None = None
 
 
+class BinaryCache(Protocol):
+    def get(self, path: str, stat: FileStat) -> Binary | None: ...
+
+    def put(self, binary: Binary, stat: FileStat) -> None: ...
+
+
 class Binaries:
-    def __init__(self, view: FileView, cpu: str | None = None) -> None:
+    def __init__(self, view: FileView, cpu: str | None = None, cache: BinaryCache | None = None) -> None:
         """`cpu` chooses the slice of a universal Mach-O file."""
-        self.view, self._cpu = view, cpu
+        self.view, self._cpu, self._cache = view, cpu, cache
         self._by_path: dict[str, Binary | Unusable | None] = {}
         self._by_identity: dict[object, Binary | Unusable] = {}
 
@@ -71,9 +77,15 @@ class Binaries:
             return None
         identity = stat.identity if stat.identity[1] else path  # some of Windows' file systems have no inode numbers
         if identity not in self._by_identity:
-            with self.view.map(path) as data:
-                self._by_identity[identity] = read_binary(path, data, self._cpu)
+            self._by_identity[identity] = (self._cache and self._cache.get(path, stat)) or self._read(path, stat)
         return self._by_identity[identity]
+
+    def _read(self, path: str, stat: FileStat) -> Binary | Unusable:
+        with self.view.map(path) as data:
+            found = read_binary(path, data, self._cpu)
+        if self._cache and isinstance(found, Binary):
+            self._cache.put(found, stat)
+        return found
 
 
 def read_binary(path: str, data: Buffer, cpu: str | None = None) -> Binary | Unusable:

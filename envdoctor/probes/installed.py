@@ -35,12 +35,13 @@ def probe_installed(
     program: str | None,
     import_tests: ImportTestOptions | None,
     progress: Callable[[str], None],
+    cache: bool,
 ) -> Snapshot:
     """Only its own sections of the snapshot are filled. `gpu` is only for the import tests."""
     skipped: list[Skipped] = []
     progress("reading the packages")
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
-    context = Context(machine, interpreter, system, inventory, skipped, builtins)
+    context = Context(machine, interpreter, system, inventory, skipped, builtins, cache)
     files = guarded("files", lambda: probe_integrity(context), None, skipped)
     progress("following the imports")
     imports, roots, calls = guarded(
@@ -50,6 +51,8 @@ def probe_installed(
     native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
     cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
     builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
+    if context.cached_binaries:
+        context.cached_binaries.save()
     tested = None
     if import_tests:
         from envdoctor.probes.import_tests import probe_import_tests

@@ -55,7 +55,7 @@ def collect(
         variables = machine.variables if import_tests else TrackingVariables(machine.variables, view.asked)
         watched = replace(machine, view=view, variables=variables)
         with _without_gc():
-            found = probe_installed(watched, interpreter, system, builtins, gpu, program, import_tests, progress)
+            found = probe_installed(watched, interpreter, system, builtins, gpu, program, import_tests, progress, cache)
             found = replace(found, skipped=(*found.skipped, *_unreadable(view, interpreter)))
             return map_texts(found, hide_url_credentials)  # neither the cache nor a printed command may hold them
 

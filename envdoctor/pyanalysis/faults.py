@@ -9,7 +9,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, FaultKind, ImportFault
 from envdoctor.pyanalysis.finder import Finder
 from envdoctor.pyanalysis.modules import Module, Raised
-from envdoctor.pyanalysis.scan.features import BadSyntax
+from envdoctor.pyanalysis.unsupported import BadSyntax
 
 
 def fault_in(

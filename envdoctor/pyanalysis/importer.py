@@ -18,11 +18,11 @@ from envdoctor.pyanalysis.interpreter.paths import PathFunctions
 from envdoctor.pyanalysis.interpreter.statements import Executor
 from envdoctor.pyanalysis.interpreter.summaries import SummaryRunner
 from envdoctor.pyanalysis.modules import Edge, Function, Module, Namespace, Raised
-from envdoctor.pyanalysis.scan.features import unsupported_syntax
-from envdoctor.pyanalysis.scan.stripping import without_methods
+from envdoctor.pyanalysis.scan.stripping import without_bodies
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize, vocabulary
 from envdoctor.pyanalysis.summary import ModuleSummary, Vocabulary
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.syntax import is_too_large, parse
+from envdoctor.pyanalysis.unsupported import unsupported_syntax
 from envdoctor.skips import skip
 
 MAX_NESTING = 200  # of imports; Python's own recursion limit allows about 160
@@ -80,11 +80,11 @@ class ImportSystem:
         if spec.kind == "source" and len(self.stack) >= MAX_NESTING:
             skip(f"{name} was not examined: it is more than {MAX_NESTING} imports deep")
         elif spec.kind == "source":
-            if summary := self.runtime.prefetched(spec.path):
+            top = self.modules.get(name.partition(".")[0], module)
+            package = top.name if top.spec.kind == "source" else ""  # a namespace is shared
+            if summary := self.runtime.summary_of(spec.path, package):
                 self._run(module, summary)
             elif (source := self.source(module)) is not None:
-                top = self.modules.get(name.partition(".")[0], module)
-                package = top.name if top.spec.kind == "source" else ""  # a namespace is shared
                 self._run(module, summarize(source, self.runtime.version, package))
         module.finished = True
         return module
@@ -118,6 +118,15 @@ class ImportSystem:
         """Whether this file of the project has been run or imported."""
         return any(module.spec.path == path for module in self._by_owner.get(PROJECT, ()))
 
+    def release(self) -> None:
+        """Break the cycles between modules, which frees their memory much sooner than the collector would."""
+        for module in self.modules.values():
+            for space in filter(None, (module.approximate, module.exact)):
+                space.names.clear()
+            module.edges, module.exact, module.summary, module.unparsed = [], None, None, {}
+        self._summaries = SummaryRunner(self.attributes)
+        self._vocabularies.clear()
+
     def source(self, module: Module) -> bytes | None:
         if module.text is not None:
             return module.text
@@ -137,10 +146,12 @@ class ImportSystem:
         if module.exact is None:
             module.exact = Namespace(open=True)  # for recursive calls
             source = self.source(module) if module.summary else None
-            if source is not None and (tree := _tree_of(source)):
+            if source is not None and (tree := _outline(module, source)):
                 executor, raised = self._execute(module, tree, source)
                 executor.top.open |= raised is not None
                 module.exact = executor.top
+            elif source is not None and is_too_large(source):
+                self._skip_unparsed(module)
         return module.exact
 
     def call_getattr(self, function: Function, name: str) -> None:
@@ -178,9 +189,8 @@ class ImportSystem:
         try:
             needs_tree = self._needs_tree(module, summary) or not self._summaries.run(module, summary)
             if needs_tree and not self._run_tree(module):
-                reason = f"{module.spec.path} was not fully examined: the Python that runs envdoctor cannot parse it"
                 if module.owner != STDLIB:  # Python 2's own library is not under suspicion
-                    skip(reason, essential=module.essential)
+                    self._skip_unparsed(module)
                 self._summaries.run(module, summary)  # for the order of its imports; it proves no fault of its own
                 module.edges = [Edge(edge.target, False, guarded=True) for edge in module.edges]
         finally:
@@ -189,6 +199,11 @@ class ImportSystem:
             module.edges.append(Edge(None, True))
         if module.spec.folders and (extension := opencv.same_name_extension(self, module)):
             module.edges.append(Edge(extension, True))
+
+    def _skip_unparsed(self, module: Module) -> None:
+        large = is_too_large(self.source(module) or b"")
+        reason = "it is too large to parse" if large else "the Python that runs envdoctor cannot parse it"
+        skip(f"{module.spec.path} was not fully examined: {reason}", essential=module.essential)
 
     def _needs_tree(self, module: Module, summary: ModuleSummary) -> bool:
         """Whether the module does something that its summary does not show."""
@@ -216,7 +231,7 @@ class ImportSystem:
     def _run_tree(self, module: Module) -> bool:
         """Run the module from its syntax tree. Return False if we cannot parse it, though its own Python may."""
         source = self.source(module) or b""
-        tree = parse(source) if module.altered or module.owner == PROJECT else _tree_of(source)
+        tree = parse(source) if module.altered or module.owner == PROJECT else _outline(module, source)
         if tree is None:
             if found := unsupported_syntax(source, self.runtime.version, thorough=True):
                 module.failure, module.edges = faults.syntax_error(module, found), []
@@ -260,5 +275,8 @@ class ImportSystem:
         return executor, None
 
 
-def _tree_of(source: bytes) -> ast.Module | None:
-    return parse(without_methods(source)) or parse(source)
+def _outline(module: Module, source: bytes) -> ast.Module | None:
+    text, functions = without_bodies(source)
+    tree = parse(text)
+    module.unparsed = functions if tree else {}
+    return tree or parse(source)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple, cast
 
 from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis.finder import Spec
 from envdoctor.pyanalysis.summary import ModuleSummary
+from envdoctor.pyanalysis.syntax import parse
 
 
 class _Unknown:
@@ -33,7 +35,7 @@ class Container:
     is_dict: bool = False
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Namespace:
     """The names of a module or of one call of a function."""
 
@@ -47,12 +49,21 @@ class Namespace:
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    node: ast.FunctionDef
+    definition: ast.FunctionDef | int  # or its line, if it is one of the module's `unparsed`
     module: Module
     enclosing: Namespace
 
+    @cached_property
+    def node(self) -> ast.FunctionDef:
+        """Few functions are ever called, so most are parsed only now."""
+        if not isinstance(line := self.definition, int):
+            return line
+        source = self.module.unparsed[line]
+        tree = parse(b"\n" * (line - 1) + source) or ast.parse("def unparsable(*arguments): return arguments[0]()")
+        return cast(ast.FunctionDef, tree.body[0])
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, slots=True)
 class Export:
     """A name in another module, whose value is looked up only if it comes to matter."""
 
@@ -112,7 +123,7 @@ class Edge(NamedTuple):
     guarded: bool = False  # a handler would catch its ImportError
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Module:
     name: str
     spec: Spec
@@ -131,6 +142,7 @@ class Module:
     edges: list[Edge] = field(default_factory=list)
     approximate: Namespace = field(default_factory=Namespace)  # from the summary
     exact: Namespace | None = None  # from the syntax tree, on demand
+    unparsed: dict[int, bytes] = field(default_factory=dict)  # the functions that its tree only outlines, by line
     answers: dict[str, bool | Raised | None] = field(default_factory=dict)  # whether it has a name
     _unconditional: frozenset[str] | None = None
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+from sys import intern
 from typing import Any, NamedTuple
 
 Alias = tuple[str, str | None]  # an imported name, and the name after `as`
@@ -59,12 +61,26 @@ class ModuleSummary(NamedTuple):
 
     def to_data(self) -> tuple[Any, ...]:
         """Return the summary as plain tuples, for `marshal`."""
-        return (self.size, tuple(map(tuple, self.statements)), *self[2:])
+        return (self.size, tuple(map(_encoded, self.statements)), *self[2:])
 
     @classmethod
     def from_data(cls, data: tuple[Any, ...]) -> ModuleSummary:
-        statements = tuple(ImportStatement._make(one) if len(one) == 2 else Block._make(one) for one in data[1])
-        return cls(data[0], statements, *data[2:])
+        return cls(data[0], tuple(map(_decoded, data[1])), *data[2:])
+
+
+def _encoded(statement: ImportStatement | Block) -> str:
+    if isinstance(statement, Block):
+        return f"\n{statement.source}"
+    return " ".join([statement.module, *(f"{name}\t{alias or ''}" for name, alias in statement.names)])
+
+
+@lru_cache(maxsize=1 << 14)  # equal statements become one object, which halves the summaries' memory
+def _decoded(text: str) -> ImportStatement | Block:
+    if text.startswith("\n"):
+        return Block(text[1:])
+    module, *names = text.split(" ")
+    pairs = (name.split("\t") for name in names)
+    return ImportStatement(module, tuple([(intern(name), alias or None) for name, alias in pairs]))
 
 
 class Vocabulary(NamedTuple):

@@ -8,17 +8,19 @@ PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def cache_folder() -> str | None:
-    return _folder("XDG_CACHE_HOME", "~/.cache", "")
+    """A zipapp is run in order to leave nothing behind, so it uses the folder only if it is there already."""
+    folder = _folder("XDG_CACHE_HOME", "~/.cache", "")
+    return folder if folder and (os.path.isdir(PACKAGE) or os.path.isdir(folder)) else None
 
 
 def state_folder() -> str | None:
-    return _folder("XDG_STATE_HOME", "~/.local/state", "-state")
+    return _folder("XDG_STATE_HOME", "~/.local/state", "-state") if os.path.isdir(PACKAGE) else None
 
 
 def _folder(variable: str, default: str, windows_suffix: str) -> str | None:
-    """Return `None` without a home, and for a zipapp, which is run in order to leave nothing behind."""
+    """Return `None` without a home."""
     base, name = os.environ.get(variable, ""), "envdoctor"
     if not os.path.isabs(base):
         base = os.environ.get("LOCALAPPDATA", "") if os.name == "nt" else os.path.expanduser(default)
         name += windows_suffix if os.name == "nt" else ""
-    return os.path.join(base, name) if os.path.isabs(base) and os.path.isdir(PACKAGE) else None
+    return os.path.join(base, name) if os.path.isabs(base) else None

@@ -35,7 +35,7 @@ def probed(env, doctor, monkeypatch):
 
 
 def entries():
-    return sorted(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/*"))
+    return sorted(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/*.json*"))
 
 
 def edit_keeping_size_and_time(path):
@@ -73,7 +73,7 @@ def test_a_jobs_own_output_does_not_count(probed, monkeypatch):
 
 def test_no_cache_neither_reads_nor_writes(probed):
     assert probed("--no-cache")
-    assert entries() == []
+    assert os.listdir(os.environ["XDG_CACHE_HOME"]) == []
 
 
 @pytest.mark.parametrize(

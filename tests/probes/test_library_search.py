@@ -42,6 +42,13 @@ SEARCHES = {
 }
 
 
+def test_a_sibling_runs_once_however_often_it_is_imported():
+    helper = ast.parse(HEAD + "x = 1\n" * 500 + "def load(): ctypes.CDLL('libnothing.so')")
+    system = SimpleNamespace(**vars(SYSTEM) | {"sibling": {"helper": helper}.get})
+    user = ast.parse("from .helper import load\n" * 100 + "load()")
+    assert absent_libraries(user, system) == ["libnothing.so"]
+
+
 @pytest.mark.parametrize("name", SEARCHES)
 def test_the_search_fails_exactly_when_predicted(name, monkeypatch):
     monkeypatch.setattr(ctypes.util, "find_library", {"m": "libm.so.6"}.get)  # the real one starts three programs

@@ -148,19 +148,11 @@ def test_for_a_program_the_rest_is_let_be(env, check):
     assert found == {"fine.py": 0, "core": 0, "bad.py": 1, "bad.ipynb": 1, "front": 1}
 
 
-def test_a_worker_changes_nothing(env, doctor, monkeypatch):
-    for number in range(30):
-        files = {
-            f"p{number}/__init__.py": "from . import inner",
-            f"p{number}/inner.py": f"from p{number // 2} import x",
-        }
-        env.install(f"p{number}", "1.0", files)
-    snapshots = []
-    for forking in (True, False):
-        monkeypatch.setattr("envdoctor.probes.imports.may_fork", lambda forking=forking: forking)
-        snapshots.append(doctor("snapshot", env, "--no-cache").json())
-    assert snapshots[0]["imports"]["faults"]
-    assert snapshots[0] == snapshots[1]
+def test_a_generated_table_is_not_parsed_and_that_is_said(env, doctor):
+    env.install("table", "1.0", {"table.py": "ROWS = [" + "(1, 2),\n" * 60_000 + "]\n"})
+    env.install("front", "1.0", {"front.py": "from table import ROWS, COLUMNS"})
+    [skipped] = doctor("check", env, "--format", "json").json()["skipped"]
+    assert skipped["reason"].endswith("table.py was not fully examined: it is too large to parse")
 
 
 def test_an_extras_exact_pin_is_no_cure(env, check):

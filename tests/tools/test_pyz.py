@@ -51,6 +51,15 @@ def test_it_judges_as_the_installed_doctor_does_and_leaves_nothing(pyz, env, doc
     assert report["findings"] == doctor("check", env, "--format", "json").json()["findings"]
 
 
+def test_it_uses_a_cache_folder_that_is_there_already(pyz, env):
+    env.install("app", "1.0", {"app.py": "import absent"}, requires=["absent"])
+    folder = Path(os.environ["XDG_CACHE_HOME"], "envdoctor")
+    folder.mkdir()
+    first, second = (check(env.python, pyz, env)["findings"] for _ in range(2))
+    assert first == second != []
+    assert list(folder.glob("distributions/*"))
+
+
 def test_the_environment_that_runs_it_cannot_supply_its_modules(pyz, env, tmp_path):
     names = ("packaging", "rich", "envdoctor", "argparse", "json", "typing", "dataclasses", "tomllib", "distro")
     for folder in (env.site, tmp_path / "path", Path.cwd()):

@@ -7,7 +7,6 @@ means computing that digest again, which is one `stat` for each file.
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
 import os
 import stat
@@ -20,15 +19,13 @@ from envdoctor.model.codec import decode, encode
 from envdoctor.model.machine import Machine
 from envdoctor.model.release import __version__
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.probes.cache.folder import digest, evict, is_settled, read_entry, write_entry
 from envdoctor.probes.cache.tracking import FAILED, Dependency, without_data
-from envdoctor.util.atomic import write_atomically
 from envdoctor.util.folders import PACKAGE, cache_folder
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_ENTRIES = 64
 WAIT_SECONDS = 30  # for another rank that is making the same entry
-# A file that is written twice within one tick of its file system's clock may show the same times.
-_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
 def cached(machine: Machine, key: object, asked: set[Dependency], probe: Callable[[], Snapshot]) -> Snapshot:
@@ -36,7 +33,7 @@ def cached(machine: Machine, key: object, asked: set[Dependency], probe: Callabl
     folder = cache_folder()
     if folder is None:
         return probe()
-    path = os.path.join(folder, _digest(repr((__version__, PACKAGE, sys.version, key)).encode()) + ".json")
+    path = os.path.join(folder, digest(repr((__version__, PACKAGE, sys.version, key)).encode()) + ".json")
     if found := _load(path, machine):
         return found
     with _file_lock(path) as waited:
@@ -45,16 +42,13 @@ def cached(machine: Machine, key: object, asked: set[Dependency], probe: Callabl
         started = time.time_ns()
         snapshot = probe()
         if not any(item.crashed for item in snapshot.skipped) and all(kind != FAILED for kind, _ in asked):
-            with contextlib.suppress(OSError):
-                _store(path, machine, asked | _own_code(), snapshot, started)
+            _store(path, machine, asked | _own_code(), snapshot, started)
         return snapshot
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=16).hexdigest()
-
-
 def _own_code() -> set[Dependency]:
+    if not os.path.isdir(PACKAGE):
+        return {("stat", os.path.dirname(PACKAGE))}  # the zipapp
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
     return {("stat", file) for file in files if isinstance(file, str) and file.startswith(PACKAGE)}
 
@@ -82,7 +76,7 @@ def _current_state(machine: Machine, dependencies: dict[str, list[str]]) -> tupl
     answers += (os.access(path, os.R_OK) for path in dependencies.get("access", ()))
     answers += map(machine.variables.get, dependencies.get("variable", ()))
     answers += (_project_names(machine, path) for path in dependencies.get("project", ()))
-    return _digest(ascii(answers).encode()), latest
+    return digest(ascii(answers).encode()), latest
 
 
 def _project_names(machine: Machine, path: str) -> object:
@@ -94,18 +88,12 @@ def _project_names(machine: Machine, path: str) -> object:
 
 def _load(path: str, machine: Machine) -> Snapshot | None:
     try:
-        checksum, _, body = machine.view.read(path, MAX_BYTES).partition(b"\n")
-        if checksum != _digest(body).encode():
-            return None
-        entry = json.loads(body)
+        entry = json.loads(read_entry(path) or b"")
         if _current_state(machine, entry["dependencies"])[0] != entry["answers"]:
             return None
-        snapshot = decode(Snapshot, entry["snapshot"])
+        return decode(Snapshot, entry["snapshot"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
-    with contextlib.suppress(OSError):
-        os.utime(path)  # the least recently used go first
-    return snapshot
 
 
 def _store(path: str, machine: Machine, asked: set[Dependency], snapshot: Snapshot, started: int) -> None:
@@ -113,21 +101,11 @@ def _store(path: str, machine: Machine, asked: set[Dependency], snapshot: Snapsh
     for how, what in sorted(asked):
         dependencies.setdefault(how, []).append(what)
     answers, latest = _current_state(machine, dependencies)
-    if latest >= started - (_TICK_NS if latest % 1_000_000_000 else _COARSE_TICK_NS):
+    if not is_settled(latest, started):
         return  # something changed while it was being read, or just before
     body = json.dumps({"dependencies": dependencies, "answers": answers, "snapshot": encode(snapshot, compact=True)})
-    write_atomically(path, f"{_digest(body.encode())}\n{body}".encode(), 0o600, durable=False)
-    _evict(os.path.dirname(path))
-
-
-def _evict(folder: str) -> None:
-    with os.scandir(folder) as found:
-        files = sorted(((e.stat().st_mtime_ns, e.stat().st_size, e.path) for e in found), reverse=True)
-    total = 0
-    for index, (_, size, path) in enumerate(files):
-        total += size
-        if total > MAX_BYTES or index >= MAX_ENTRIES:
-            os.unlink(path)
+    write_entry(path, body.encode())
+    evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
 
 
 @contextlib.contextmanager

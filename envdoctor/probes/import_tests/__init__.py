@@ -20,6 +20,7 @@ from envdoctor.probes.import_tests.jobs import Job, import_jobs, import_step
 from envdoctor.probes.import_tests.kernels import MODEST, kernel_jobs
 from envdoctor.skips import limited, skip
 from envdoctor.specs.versions import numbers
+from envdoctor.util.cpus import usable_cpus
 from envdoctor.util.text import listed
 
 MAX_WORKERS = 8  # each may hold a framework, of a gigabyte
@@ -66,8 +67,7 @@ def probe_import_tests(
 
 
 def _workers() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(2, min(allowed, MAX_WORKERS))  # with two, a hang does not hold up the rest
+    return max(2, min(usable_cpus(), MAX_WORKERS))  # with two, a hang does not hold up the rest
 
 
 def _variables(context: Context, folder: str) -> dict[str, str]:

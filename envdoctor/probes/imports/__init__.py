@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Literal
 
 from envdoctor.model.calls import CallFault
@@ -13,11 +14,11 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import ImportFacts, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.packages import Place
+from envdoctor.probes.cache.summaries import summaries
 from envdoctor.probes.calls import probe_calls
 from envdoctor.probes.context import Context
 from envdoctor.probes.imports.ownership import Ownership
 from envdoctor.probes.imports.pins import unmet_requirements
-from envdoctor.probes.imports.prefetch import may_fork, prefetched
 from envdoctor.probes.imports.programs import add_program, locate_program
 from envdoctor.probes.imports.roots import package_roots, project_packages, project_scripts, public_parts
 from envdoctor.probes.imports.scripts import read_script
@@ -28,8 +29,8 @@ from envdoctor.pyanalysis.finder import Runtime
 from envdoctor.pyanalysis.shadows import find_shadows
 from envdoctor.skips import guarded, skip
 from envdoctor.specs.versions import numbers
+from envdoctor.util.cpus import usable_cpus
 
-ROOTS_WORTH_A_WORKER = 12
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
 
@@ -44,9 +45,10 @@ def probe_imports(
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
     packages = [] if program else _package_roots(context, ownership.editable_modules)
-    ahead = len(packages) >= ROOTS_WORTH_A_WORKER and context.machine.live and may_fork()
-    with _deep(), prefetched(runtime, [name for name, _, _ in packages]) if ahead else nullcontext(runtime) as fed:
-        analysis = ImportAnalysis(fed)
+    workers = usable_cpus() - 1 if context.machine.live else 0
+    scanned = summaries(runtime.view, context.inventory, context.interpreter, cache=context.cache, workers=workers)
+    with _deep(), scanned as found:
+        analysis = ImportAnalysis(replace(runtime, summary_of=found.get))
         if located:
             add_program(analysis, context, located)
         else:
@@ -68,6 +70,7 @@ def probe_imports(
         )
         roots = analysis.roots()
         calls = guarded("calls", lambda: probe_calls(context, analysis), None, context.skipped)
+    analysis.imports.release()
     return facts, roots, calls
 
 

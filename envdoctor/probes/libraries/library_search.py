@@ -68,6 +68,7 @@ class _Search(Evaluator):
         self.absent: list[str] = []  # since the last library that was found
         self.frames: list[_Frame] = []
         self.handlers = 0
+        self._modules: dict[ast.Module, Namespace] = {}
 
     def run_module(self, tree: ast.Module) -> Namespace:
         names: Namespace = {"__name__": ""}
@@ -225,12 +226,19 @@ class _Search(Evaluator):
                 raise _Raised("ImportError")
             value: Value = UNKNOWN
             if tree := self.system.sibling(alias.name):
-                value = self.run_module(tree)
+                value = self._imported(tree)
             elif tree := self.system.sibling(source.rpartition(".")[2]):
-                value = self.run_module(tree).get(alias.name, UNKNOWN)
+                value = self._imported(tree).get(alias.name, UNKNOWN)
             if alias.name == "*" and len(self.frames[-1].names) > 1:
                 self.frames[-1].names.update(dict.fromkeys(self.frames[-1].names, UNKNOWN))
             self.bind(alias.asname or alias.name.partition(".")[0], value)
+
+    def _imported(self, tree: ast.Module) -> Namespace:
+        """A module runs once, and one that imports itself, or a namesake, finds nothing known in it yet."""
+        if tree not in self._modules:
+            self._modules[tree] = {}
+            self._modules[tree] = self.run_module(tree)
+        return self._modules[tree]
 
     def _call_function(self, function: Function, arguments: Sequence[Value], keywords: Namespace) -> Value:
         node, frame = function.node, _Frame(self.parameters(function, arguments, keywords), function.module)

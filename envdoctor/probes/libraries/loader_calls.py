@@ -7,11 +7,11 @@ the way. Only tests of the operating system are evaluated.
 from __future__ import annotations
 
 import ast
-import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from envdoctor.pyanalysis.syntax import parse_strictly
 from envdoctor.skips import skip
 
 _RETURN_NULL = ("LoadLibraryW", "LoadLibraryA", "LoadLibraryExW", "LoadLibraryExA")  # the others raise
@@ -51,9 +51,7 @@ class LoaderCalls:
 
 def parse_sources(path: str, sources: Sequence[str]) -> list[ast.Module]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return [ast.parse(source) for source in sources]
+        return [parse_strictly(source) for source in sources]
     except (SyntaxError, ValueError, RecursionError, MemoryError):  # as for another Python's syntax
         skip(f"{path} could not be parsed, so the libraries that it loads through ctypes were not checked")
         return []

@@ -21,7 +21,7 @@ from envdoctor.pyanalysis.modules import (
     elements,
     is_constant,
 )
-from envdoctor.pyanalysis.scan.features import too_new
+from envdoctor.pyanalysis.unsupported import too_new
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 _NEWER_TYPES = ("list", "dict", "set", "frozenset", "tuple", "type")

@@ -184,7 +184,8 @@ class Executor(CallEvaluator):
             self.eval(part)
         # Methods are never called here, and keeping their trees would take most of our memory.
         plain = isinstance(node, ast.FunctionDef) and nodes.is_undecorated(node) and not self.in_class
-        self.bind(node.name, Function(node, self.module, self.space) if plain else UNKNOWN)
+        outlined = node.col_offset == 0 and node.lineno in self.module.unparsed
+        self.bind(node.name, Function(node.lineno if outlined else node, self.module, self.space) if plain else UNKNOWN)
 
     _run_asyncfunctiondef = _run_functiondef
 

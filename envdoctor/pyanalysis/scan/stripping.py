@@ -10,8 +10,8 @@ _COMMENT_OR_STRING = re.compile(
 _PARENTHESES = rb"\([^()]*(?:\([^()]*(?:\([^()]*\)[^()]*)*\)[^()]*)*\)"
 _BODY = rb"(?:\n\2[ \t][^\n]*|\n[ \t]*(?:#[^\n]*|(?=\n)))*"  # every deeper, comment or blank line
 _FUNCTION = re.compile(rb"(\n([ \t]*)(?:async )?def \w+ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*" + _BODY)
-_METHOD = re.compile(
-    rb"(\n( +)def \w+(?=\(\s*(?:self|cls)\b)" + _PARENTHESES + rb"[^:\n]{0,200}:)(?=\n)(" + _BODY + b")"
+_METHOD_OR_OUTERMOST = re.compile(
+    rb"(\n((?=def )| +(?=def \w+\(\s*(?:self|cls)\b))def \w+" + _PARENTHESES + rb"[^:\n]{0,200}:)(?=\n)(" + _BODY + b")"
 )
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 
@@ -23,16 +23,27 @@ def top_level_text(code: bytes) -> str:
     return _COMMENT_LINE.sub(b"", b"".join(parts)).decode("utf-8", "replace")
 
 
-def without_methods(source: bytes) -> bytes:
-    """Replace each method's body with `pass`, keeping the line numbers. That saves most of the parser's time."""
+def without_bodies(source: bytes) -> tuple[bytes, dict[int, bytes]]:
+    """Replace the bodies of methods and outermost functions with `pass`, keeping the line numbers.
+
+    That saves most of the parser's time and memory. Also return each such function's source, by its first line.
+    """
+    functions: dict[int, bytes] = {}
+    position, line = 0, 1
 
     def emptied(found: re.Match[bytes]) -> bytes:
+        nonlocal position, line
         signature, indent, body = found.groups()
         if not body.strip() or body.count(b'"""') % 2 or body.count(b"'''") % 2:  # it is in, or ends in, a string
             return found[0]
+        if not indent:
+            if not found[0].isascii():  # by itself it would lack the file's encoding
+                return found[0]
+            position, line = found.start(), line + source.count(b"\n", position, found.start())
+            functions[line + 1] = found[0][1:]
         return signature + b"\n" * body.count(b"\n") + indent + b" pass"
 
-    return _METHOD.sub(emptied, source)
+    return _METHOD_OR_OUTERMOST.sub(emptied, source), functions
 
 
 def without_long_strings(source: bytes) -> bytes:

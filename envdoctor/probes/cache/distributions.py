@@ -1,0 +1,93 @@
+"""What was read from each distribution's files, kept for every environment that has the same distribution."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from envdoctor.model.files import is_within
+from envdoctor.model.system import Interpreter
+from envdoctor.probes.cache.folder import digest, evict, read_entry, write_entry
+from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.util.folders import cache_folder
+
+MAX_BYTES = 256 * 1024 * 1024
+MAX_ENTRIES = 4096
+
+
+@dataclass
+class _Entry:
+    path: str
+    records: dict[str, Any]  # by the file's path in the distribution
+    changed: bool = False
+
+
+class DistributionCache:
+    """A record for each installed file, with one cache entry for each distribution.
+
+    The entry's key says only where to look. Whoever reads a record must check it against the file.
+    """
+
+    def __init__(self, inventory: Inventory, interpreter: Interpreter, readers: Sequence[str], key: object) -> None:
+        """`readers` are the folders and files of our code that make the records. `key` is what else they depend on."""
+        self._inventory, self._prefix = inventory, interpreter.prefix or ""
+        self._standard = [entry.path for entry in interpreter.path if entry.place == "stdlib"]
+        self._version = interpreter.version
+        folder = cache_folder()
+        self._folder = folder and os.path.join(folder, "distributions")
+        self._key = (digest(b"".join(map(_source, readers))), sys.version, key)
+        self._entries: dict[str, _Entry] = {}
+
+    def get(self, path: str, size: int | None = None) -> Any:
+        entry, name = self._locate(path, size)
+        return entry.records.get(name) if entry else None
+
+    def has_records(self, path: str) -> bool:
+        """Whether any file of this one's distribution has a record."""
+        entry, _ = self._locate(path, None)
+        return bool(entry and entry.records)
+
+    def put(self, path: str, size: int, record: object) -> None:
+        """Keep a record that `marshal` can write."""
+        entry, name = self._locate(path, size)
+        if entry:
+            entry.records[name], entry.changed = record, True
+
+    def save(self) -> None:
+        """Write what has changed, and free the memory."""
+        changed = [entry for entry in self._entries.values() if entry.changed]
+        for entry in changed:
+            write_entry(entry.path, marshal.dumps(entry.records))
+        if changed and self._folder:
+            evict(self._folder, MAX_BYTES, MAX_ENTRIES)
+        self._entries.clear()
+
+    def _locate(self, path: str, size: int | None) -> tuple[_Entry | None, str]:
+        """Files of the project, of editable installs and of an unexpected size have no entry."""
+        for one in self._inventory.claimants(path):
+            if size is None or one.files[path] in (None, size):
+                package = one.package
+                name = path.removeprefix(package.location or "").removeprefix(self._prefix)
+                return self._entry(one.record, (package.key, package.version, package.tags)), name
+        if "-packages/" not in path and (folder := next((f for f in self._standard if is_within(path, f)), None)):
+            return self._entry(folder, (folder, self._version)), path
+        return None, path
+
+    def _entry(self, place: str, distribution: object) -> _Entry | None:
+        if self._folder and place not in self._entries:
+            path = os.path.join(self._folder, digest(ascii((self._key, distribution)).encode()))
+            body = read_entry(path)
+            self._entries[place] = _Entry(path, marshal.loads(body) if body else {})
+        return self._entries.get(place)
+
+
+def _source(name: str) -> bytes:
+    """Our version number does not change with every commit, so the code itself is part of the key."""
+    found = resources.files("envdoctor") / name
+    files = sorted(found.iterdir(), key=lambda file: file.name) if found.is_dir() else [found]
+    return b"".join(file.read_bytes() for file in files if file.name.endswith(".py"))

@@ -1,0 +1,56 @@
+"""The files of the cache: each with a checksum, written whole, and the least recently used dropped first."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import zlib
+
+from envdoctor.util.atomic import write_atomically
+
+# A file that is written twice within one tick of its file system's clock may show the same times.
+_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+def is_settled(changed_ns: int, now_ns: int) -> bool:
+    """Whether a later change to a file would show in its times."""
+    return changed_ns < now_ns - (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS)
+
+
+def read_entry(path: str) -> bytes | None:
+    """Return `None` if the file is absent, unreadable or damaged."""
+    try:
+        with open(path, "rb") as file:
+            checksum, body = file.read(9), file.read()
+    except OSError:
+        return None
+    if checksum != _checksum(body):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return body
+
+
+def write_entry(path: str, body: bytes) -> None:
+    with contextlib.suppress(OSError):
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        write_atomically(path, _checksum(body) + body, 0o600, durable=False)
+
+
+def evict(folder: str, max_bytes: int, max_entries: int) -> None:
+    with contextlib.suppress(OSError), os.scandir(folder) as found:  # another process may be evicting too
+        files = sorted(((e.stat().st_mtime_ns, e.stat().st_size, e.path) for e in found if e.is_file()), reverse=True)
+        total = 0
+        for index, (_, size, path) in enumerate(files):
+            total += size
+            if total > max_bytes or index >= max_entries:
+                os.unlink(path)
+
+
+def _checksum(body: bytes) -> bytes:
+    return b"%08x\n" % zlib.crc32(body)

@@ -1,0 +1,131 @@
+"""What was read from a distribution serves other environments, and never changes a result."""
+
+import marshal
+import os
+import random
+import shutil
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from envdoctor.binary import binaries
+from envdoctor.probes.cache import distributions, summaries, workers
+from envdoctor.pyanalysis.scan.top_level import summarize
+from envdoctor.pyanalysis.summary import ModuleSummary
+from tests.compiling import defining, extension, library, runpath
+from tests.environments import EXT_SUFFIX, Environment
+
+CORE = {"core/__init__.py": "from .names import old", "core/names.py": "old = 1"}
+
+
+def entries():
+    return sorted(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/distributions/*"))
+
+
+@pytest.fixture
+def scanned(doctor, monkeypatch):
+    """Takes a snapshot, which must be the true one, and returns the sources and binaries that it read anew."""
+    read = []
+    real = binaries.read_binary
+    monkeypatch.setattr(summaries, "summarize", lambda source, *rest: read.append(source) or summarize(source, *rest))
+    monkeypatch.setattr(binaries, "read_binary", lambda path, *rest: read.append(path) or real(path, *rest))
+
+    def run(env):
+        time.sleep(0.03)  # files that have only just changed are not trusted
+        read.clear()
+        snapshot, anew = doctor("snapshot", env).out, list(read)
+        assert snapshot == doctor("snapshot", env, "--no-cache").out
+        return anew
+
+    return run
+
+
+def test_after_an_install_only_the_new_files_are_scanned(env, scanned):
+    env.install("core", "1.0", CORE)
+    assert b"old = 1" in scanned(env)
+    env.install("front", "1.0", {"front.py": "from core import new"})
+    assert [one for one in scanned(env) if isinstance(one, bytes)] == [b"from core import new"]
+
+
+def test_a_second_environment_scans_only_what_differs(env, scanned, tmp_path):
+    env.install("core", "1.0", CORE)
+    scanned(env)
+    other = Environment(tmp_path / "other")
+    other.install("core", "1.0", CORE | {"core/names.py": "new = 1"})  # of the same size
+    assert [one for one in scanned(other) if isinstance(one, bytes)] == [b"new = 1"]
+
+
+def test_a_linked_binary_is_read_once_and_a_replaced_one_again(env, scanned, tmp_path):
+    new, old = (library(defining(name), soname="libcore.so.1") for name in ("new", "old"))
+    module = extension("_c", ("new",), runpath("$ORIGIN"), needs={"libcore.so.1": new})
+    files = {"core/__init__.py": "from . import _c", f"core/_c{EXT_SUFFIX}": module, "core/libcore.so.1": new}
+    env.install("core", "1.0", files)
+    assert str(env.site / "core/libcore.so.1") in scanned(env)
+    other = Environment(tmp_path / "other")
+    shutil.copytree(env.site, other.site, copy_function=os.link, dirs_exist_ok=True)
+    assert not [one for one in scanned(other) if "/core/" in str(one)]
+    (other.site / "core/libcore.so.1").write_bytes(old)
+    assert str(other.site / "core/libcore.so.1") in scanned(other)
+
+
+def test_random_edits_always_show(env, scanned):
+    lines = ["old = 1", "new = 1", "import a", "import b", "import z", "from a import old", "from b import new"]
+    for name in "abc":
+        env.install(name, "1.0", {f"{name}.py": "old = 1"})
+    chance = random.Random(0)
+    for _ in range(12):
+        path = env.site / f"{chance.choice('abc')}.py"
+        before = path.stat()
+        path.write_text(chance.choice(lines))
+        if chance.random() < 0.5:
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+        scanned(env)  # it asserts that the result equals the uncached one
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-1], lambda data: data.replace(b"old", b"new")])
+def test_a_damaged_entry_is_a_miss(env, scanned, spoil):
+    env.install("core", "1.0", CORE)
+    scanned(env)
+    for entry in entries():
+        entry.write_bytes(spoil(entry.read_bytes()))
+    env.install("front", "1.0", {"front.py": "from core import old"})
+    assert b"old = 1" in scanned(env)
+
+
+def test_it_is_bounded(env, scanned, monkeypatch):
+    monkeypatch.setattr(distributions, "MAX_ENTRIES", 3)
+    for number in range(6):
+        env.install(f"p{number}", "1.0", {f"p{number}.py": ""})
+    scanned(env)
+    assert len(entries()) == 3
+
+
+def test_a_worker_delivers_what_the_analysis_would_scan(tmp_path):
+    paths = [tmp_path / f"m{number}.py" for number in range(workers.FILES_PER_WORKER)]
+    for path in paths:
+        path.write_text(f"import os as {path.stem}\nif os: import sys")
+    pool = workers.Workers(2, (3, 11))
+    pool.add("package", [*map(str, paths), str(tmp_path / "absent.py")], urgent=True)
+    deadline = time.monotonic() + 60
+    while len(pool._done) < len(paths) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    records = [pool.take(str(path)) for path in paths]
+    pool.stop()
+    for path, record in zip(paths, records, strict=True):
+        assert ModuleSummary.from_data(marshal.loads(record[3])) == summarize(path.read_bytes(), (3, 11), "package")
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/no/such/python", shutil.which("false")])
+def test_workers_change_nothing_even_if_they_fail(env, doctor, monkeypatch, python):
+    files = {f"wide/m{number}.py": f"from wide.m{number // 2} import name\nimport absent" for number in range(400)}
+    imports = "".join(f"try: from . import m{number}\nexcept ImportError: pass\n" for number in range(400))
+    env.install("wide", "1.0", files | {"wide/__init__.py": imports + "import absent"})
+    monkeypatch.setattr(sys, "executable", python)
+    snapshots = []
+    for cpus in (3, 1):
+        monkeypatch.setattr("envdoctor.probes.imports.usable_cpus", lambda cpus=cpus: cpus)
+        snapshots.append(doctor("snapshot", env, "--no-cache").json())
+    assert snapshots[0]["imports"]["faults"]
+    assert snapshots[0] == snapshots[1]
