@@ -15,7 +15,7 @@ from envdoctor.probes.cache import distributions, summaries, workers
 from envdoctor.pyanalysis.scan.top_level import summarize
 from envdoctor.pyanalysis.summary import ModuleSummary
 from tests.compiling import defining, extension, library, runpath
-from tests.environments import EXT_SUFFIX, Environment
+from tests.environments import EXT_SUFFIX, Environment, write_files
 
 CORE = {"core/__init__.py": "from .names import old", "core/names.py": "old = 1"}
 
@@ -102,25 +102,32 @@ def test_it_is_bounded(env, scanned, monkeypatch):
     assert len(entries()) == 3
 
 
-def test_a_worker_delivers_what_the_analysis_would_scan(tmp_path):
-    paths = [tmp_path / f"m{number}.py" for number in range(workers.FILES_PER_WORKER)]
-    for path in paths:
-        path.write_text(f"import os as {path.stem}\nif os: import sys")
-    pool = workers.Workers(2, (3, 11))
-    pool.add("package", [*map(str, paths), str(tmp_path / "absent.py")], urgent=True)
-    deadline = time.monotonic() + 60
-    while len(pool._done) < len(paths) and time.monotonic() < deadline:
+def test_workers_follow_imports_and_deliver_what_the_analysis_would_scan(tmp_path):
+    files = {
+        "app/__init__.py": "from . import a\nimport other.deep",
+        "app/a.py": "try:\n    from .sub.b import Name\nexcept ImportError: pass",
+        "app/sub/__init__.py": "",
+        "app/sub/b.py": "import numpy as np\nx = np.float",
+        "other/__init__.py": "",
+        "other/deep.py": "import unwanted",
+    }
+    write_files(tmp_path, files | {"unwanted.py": ""})
+    pool = workers.Workers(2, (3, 11), lambda path: "unwanted" not in path)
+    pool.add([(str(tmp_path), f"{tmp_path}/{name}") for name in ("absent.py", "app/__init__.py")])
+    records, deadline = {}, time.monotonic() + 60
+    while len(records) < len(files) and time.monotonic() < deadline:
+        records |= {name: record for name in files if (record := pool.take(f"{tmp_path}/{name}"))}
         time.sleep(0.01)
-    records = [pool.take(str(path)) for path in paths]
     pool.stop()
-    for path, record in zip(paths, records, strict=True):
-        assert ModuleSummary.from_data(marshal.loads(record[3])) == summarize(path.read_bytes(), (3, 11), "package")
+    assert {name: ModuleSummary.from_data(marshal.loads(record[3])) for name, record in records.items()} == {
+        name: summarize(text.encode(), (3, 11), name.partition("/")[0]) for name, text in files.items()
+    }
 
 
 @pytest.mark.parametrize("python", [sys.executable, "/no/such/python", shutil.which("false")])
 def test_workers_change_nothing_even_if_they_fail(env, doctor, monkeypatch, python):
-    files = {f"wide/m{number}.py": f"from wide.m{number // 2} import name\nimport absent" for number in range(400)}
-    imports = "".join(f"try: from . import m{number}\nexcept ImportError: pass\n" for number in range(400))
+    files = {f"wide/m{number}.py": f"from wide.m{number // 2} import name\nimport absent" for number in range(600)}
+    imports = "".join(f"try: from . import m{number}\nexcept ImportError: pass\n" for number in range(600))
     env.install("wide", "1.0", files | {"wide/__init__.py": imports + "import absent"})
     monkeypatch.setattr(sys, "executable", python)
     snapshots = []

@@ -13,7 +13,7 @@ from typing import Any
 from envdoctor.model.files import is_within
 from envdoctor.model.system import Interpreter
 from envdoctor.probes.cache.folder import digest, evict, read_entry, write_entry
-from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.probes.packages.inventory import Installation, Inventory
 from envdoctor.util.folders import cache_folder
 
 MAX_BYTES = 256 * 1024 * 1024
@@ -47,10 +47,9 @@ class DistributionCache:
         entry, name = self._locate(path, size)
         return entry.records.get(name) if entry else None
 
-    def has_records(self, path: str) -> bool:
-        """Whether any file of this one's distribution has a record."""
-        entry, _ = self._locate(path, None)
-        return bool(entry and entry.records)
+    def has(self, installation: Installation) -> bool:
+        """Whether any check has read this distribution before."""
+        return bool(self._folder) and os.path.exists(self._path(_identity(installation)))
 
     def put(self, path: str, size: int, record: object) -> None:
         """Keep a record that `marshal` can write."""
@@ -73,17 +72,24 @@ class DistributionCache:
             if size is None or one.files[path] in (None, size):
                 package = one.package
                 name = path.removeprefix(package.location or "").removeprefix(self._prefix)
-                return self._entry(one.record, (package.key, package.version, package.tags)), name
+                return self._entry(one.record, _identity(one)), name
         if "-packages/" not in path and (folder := next((f for f in self._standard if is_within(path, f)), None)):
             return self._entry(folder, (folder, self._version)), path
         return None, path
 
     def _entry(self, place: str, distribution: object) -> _Entry | None:
         if self._folder and place not in self._entries:
-            path = os.path.join(self._folder, digest(ascii((self._key, distribution)).encode()))
+            path = self._path(distribution)
             body = read_entry(path)
             self._entries[place] = _Entry(path, marshal.loads(body) if body else {})
         return self._entries.get(place)
+
+    def _path(self, distribution: object) -> str:
+        return os.path.join(self._folder or "", digest(ascii((self._key, distribution)).encode()))
+
+
+def _identity(installation: Installation) -> object:
+    return installation.package.key, installation.package.version, installation.package.tags
 
 
 def _source(name: str) -> bytes:

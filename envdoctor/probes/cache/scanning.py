@@ -1,4 +1,4 @@
-"""Scans one source file into a record for the cache. Workers run this file, so it imports little."""
+"""Scans source files into records for the cache. Workers run this file, so it imports little."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ import os
 import stat
 import sys
 import time
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from envdoctor.probes.cache.folder import is_settled
-from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
+from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, flat_imports, summarize
+from envdoctor.pyanalysis.summary import ModuleSummary
 
 Stamp = tuple[int, int, int, int]  # a file's inode number, size, mtime and ctime
 
@@ -34,16 +37,23 @@ def content_of(source: bytes) -> bytes:
 
 
 def serve() -> None:
-    """Answer each request on standard input with the records of its files, until the input ends."""
+    """Answer each request on standard input, until it ends, with its files' records and the files that they import."""
+    suggested: set[str] = set()
     while True:
-        version, package, paths = marshal.load(sys.stdin.buffer)
-        records = {path: tuple(found) for path in paths if (found := _scan(path, version, package))}
-        answer = marshal.dumps(records)
+        version, files = marshal.load(sys.stdin.buffer)
+        records, following = {}, []
+        for site, path in files:
+            if scanned := _scan(site, path, version):
+                records[path] = tuple(scanned[0])
+                new = [one for one in dict.fromkeys(likely_imports(site, path, scanned[1])) if one not in suggested]
+                suggested.update(new)
+                following += [(site, one) for one in new]
+        answer = marshal.dumps((records, following))
         sys.stdout.buffer.write(len(answer).to_bytes(8, "little") + answer)
         sys.stdout.buffer.flush()
 
 
-def _scan(path: str, version: tuple[int, ...], package: str) -> Scanned | None:
+def _scan(site: str, path: str, version: tuple[int, ...]) -> tuple[Scanned, ModuleSummary] | None:
     try:
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode) or found.st_size >= MAX_SOURCE:
@@ -53,4 +63,40 @@ def _scan(path: str, version: tuple[int, ...], package: str) -> Scanned | None:
             source = file.read()
     except OSError:  # the analysis meets the same error, and reports it
         return None
-    return Scanned(stamp, content_of(source), package, marshal.dumps(summarize(source, version, package).to_data()))
+    top = path[len(site) + 1 :].partition("/")[0].removesuffix(".py")
+    package = top if _files(site, top) else ""
+    summary = summarize(source, version, package)
+    return Scanned(stamp, content_of(source), package, marshal.dumps(summary.to_data())), summary
+
+
+def likely_imports(site: str, path: str, summary: ModuleSummary) -> Iterator[str]:
+    """A guess from the names alone. A wrong one only wastes a worker's time."""
+    for statement in flat_imports(summary.statements):
+        module = statement.module.lstrip(".")
+        folder = path.rsplit("/", dots)[0] if (dots := len(statement.module) - len(module)) else site
+        for name, _ in statement.names:
+            yield from _files(folder, f"{module}.{name if name.islower() else ''}" if module else name)
+
+
+def forget_folders() -> None:
+    _files.cache_clear()
+    _names.cache_clear()
+
+
+@lru_cache(maxsize=4096)
+def _files(folder: str, name: str) -> tuple[str, ...]:
+    """Return the source files of a dotted name and of its parents."""
+    first, _, rest = name.partition(".")
+    if f"{first}.py" in _names(folder):
+        return (f"{folder}/{first}.py",)
+    if first not in _names(folder):
+        return ()
+    return _files(f"{folder}/{first}", "__init__") + _files(f"{folder}/{first}", rest)
+
+
+@lru_cache(maxsize=512)
+def _names(folder: str) -> frozenset[str]:
+    try:
+        return frozenset(os.listdir(folder))
+    except (OSError, ValueError):
+        return frozenset()

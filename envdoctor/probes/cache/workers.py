@@ -12,14 +12,15 @@ import subprocess
 import sys
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from envdoctor.util.folders import PACKAGE
 
-BATCH = 8  # files; a small one lets a worker turn to the folder that the analysis has entered since
-FILES_PER_WORKER = 100  # in the queue; starting a worker costs as much as scanning so many
+BATCH = 24  # files; each request costs the feeding thread a wait for the GIL
 MAX_WORKERS = 6  # the analysis takes summaries no faster than these make them
+
+File = tuple[str, str]  # an entry of `sys.path`, and a source file below it
 
 _START = "import sys; sys.path.append(sys.argv[1]); from envdoctor.probes.cache.scanning import serve; serve()"
 
@@ -27,30 +28,25 @@ _START = "import sys; sys.path.append(sys.argv[1]); from envdoctor.probes.cache.
 class Workers:
     """Each is a fresh Python, since a fork is not to be had on Windows and is unsafe in a notebook's kernel."""
 
-    def __init__(self, count: int, version: tuple[int, ...]) -> None:
-        self._count, self._version = min(count, MAX_WORKERS), version
-        self._queue: deque[tuple[str, list[str]]] = deque()  # a package and some of its files; the urgent at the end
-        self._wanted: set[str] = set()
+    def __init__(self, count: int, version: tuple[int, ...], is_wanted: Callable[[str], bool]) -> None:
+        self._version, self._is_wanted = version, is_wanted
+        self._queue: deque[File] = deque()
+        self._sent: set[str] = set()
         self._done: dict[str, Any] = {}
         self._signal = threading.Condition()
-        self._running: list[tuple[subprocess.Popen[bytes], threading.Thread]] = []
         self._stopped = False
+        self._running = [worker for _ in range(min(count, MAX_WORKERS)) if (worker := self._start())]
 
-    def add(self, package: str, paths: Sequence[str], *, urgent: bool) -> None:
-        """Queue files before all others, or else after them. A file may be queued again to make it urgent."""
-        paths = [path for path in paths if path not in self._done]
+    def add(self, files: Sequence[File], *, first: bool = False) -> None:
+        """Queue files. Workers follow their own finds first, since the analysis is about to scan what it found."""
         with self._signal:
-            self._wanted.update(paths)
-            self._queue.append((package, paths)) if urgent else self._queue.appendleft((package, paths))
+            self._queue.extendleft(reversed(files)) if first else self._queue.extend(files)
             self._signal.notify_all()
-        if len(self._running) < min(self._count, len(self._wanted) // FILES_PER_WORKER):
-            self._start()
 
     def take(self, path: str) -> Any:
-        """Return the file's record if it is ready. Otherwise it is left to the caller."""
-        self._wanted.discard(path)
-        record, self._done[path] = self._done.get(path), None
-        return record
+        """Return the file's record, if it is ready. Otherwise the file is left to the caller."""
+        self._sent.add(path)
+        return self._done.pop(path, None)
 
     def stop(self) -> None:
         with self._signal:
@@ -62,7 +58,7 @@ class Workers:
             process.wait()
         self._done.clear()
 
-    def _start(self) -> None:
+    def _start(self) -> tuple[subprocess.Popen[bytes], threading.Thread] | None:
         # -I and -S keep the examined environment out of the worker, if we are installed in it.
         command = [sys.executable, "-ISB", "-c", _START, os.path.dirname(PACKAGE)]
         try:
@@ -72,9 +68,8 @@ class Workers:
             thread = threading.Thread(target=self._feed, args=(process,), daemon=True)
             thread.start()
         except (OSError, RuntimeError):  # the user may start no more processes or threads
-            self._count = 0
-        else:
-            self._running.append((process, thread))
+            return None
+        return process, thread
 
     def _feed(self, process: subprocess.Popen[bytes]) -> None:
         assert process.stdin and process.stdout
@@ -83,28 +78,28 @@ class Workers:
             while True:
                 # Two requests are out at a time, so that the worker does not wait for this thread.
                 while ahead < 2 and (batch := self._next_batch(wait=not ahead)):
-                    requests.write(marshal.dumps((self._version, *batch)))
+                    requests.write(marshal.dumps((self._version, batch)))
                     requests.flush()
                     ahead += 1
                 if not ahead:
                     return
                 answer = answers.read(int.from_bytes(answers.read(8), "little"))
-                for path, record in marshal.loads(answer).items():
-                    self._done.setdefault(path, record)
+                records, following = marshal.loads(answer)
+                self._done.update(records)
+                self.add(following, first=True)
                 ahead -= 1
 
-    def _next_batch(self, *, wait: bool) -> tuple[str, list[str]] | None:
+    def _next_batch(self, *, wait: bool) -> list[File]:
+        batch: list[File] = []
         with self._signal:
-            while not self._stopped and (self._queue or wait):
-                if not self._queue:
+            while not self._stopped and len(batch) < BATCH:
+                if self._queue:
+                    site, path = self._queue.popleft()
+                    if path not in self._sent and self._is_wanted(path):
+                        self._sent.add(path)
+                        batch.append((site, path))
+                elif wait and not batch:
                     self._signal.wait()
-                    continue
-                package, paths = self._queue[-1]
-                batch = [path for path in paths[-BATCH:] if path in self._wanted]
-                del paths[-BATCH:]
-                if not paths:
-                    self._queue.pop()
-                if batch:
-                    self._wanted.difference_update(batch)
-                    return package, batch
-        return None
+                else:
+                    break
+        return batch

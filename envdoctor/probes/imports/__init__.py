@@ -45,9 +45,10 @@ def probe_imports(
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
     packages = [] if program else _package_roots(context, ownership.editable_modules)
-    workers = usable_cpus() - 1 if context.machine.live else 0
-    scanned = summaries(runtime.view, context.inventory, context.interpreter, cache=context.cache, workers=workers)
+    cpus = usable_cpus() if context.machine.live else 1
+    scanned = summaries(runtime.view, context.inventory, context.interpreter, cache=context.cache, cpus=cpus)
     with _deep(), scanned as found:
+        found.expect(_first_files(context, packages))
         analysis = ImportAnalysis(replace(runtime, summary_of=found.get))
         if located:
             add_program(analysis, context, located)
@@ -130,6 +131,13 @@ def _package_roots(
         for one in _active(context)
         for name, role in package_roots(one, elsewhere.get(one.package.key, ()))
     ]
+
+
+def _first_files(context: Context, packages: Sequence[tuple[str, str, object]]) -> Iterator[str]:
+    for name, owner, _ in packages:
+        if installation := context.inventory.get(owner):
+            start = f"{installation.package.location}/{name.replace('.', '/')}"
+            yield from (f"{start}/__init__.py", f"{start}.py")
 
 
 def _add_submodules(analysis: ImportAnalysis, context: Context) -> None:
