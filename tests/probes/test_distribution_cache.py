@@ -114,10 +114,10 @@ def test_workers_follow_imports_and_deliver_what_the_analysis_would_scan(tmp_pat
     write_files(tmp_path, files | {"unwanted.py": ""})
     pool = workers.Workers(2, (3, 11), lambda path: "unwanted" not in path)
     pool.add([(str(tmp_path), f"{tmp_path}/{name}") for name in ("absent.py", "app/__init__.py")])
-    records, deadline = {}, time.monotonic() + 60
-    while len(records) < len(files) and time.monotonic() < deadline:
-        records |= {name: record for name in files if (record := pool.take(f"{tmp_path}/{name}"))}
+    deadline = time.monotonic() + 60
+    while len(pool._done) < len(files) and time.monotonic() < deadline:  # `take` would claim an unfinished file
         time.sleep(0.01)
+    records = {name: pool.take(f"{tmp_path}/{name}") for name in files}
     pool.stop()
     assert {name: ModuleSummary.from_data(marshal.loads(record[3])) for name, record in records.items()} == {
         name: summarize(text.encode(), (3, 11), name.partition("/")[0]) for name, text in files.items()
