@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -33,6 +34,7 @@ from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.targets.commands import parse_command
 from envdoctor.targets.documents import open_document
 from envdoctor.targets.live import python_in, shell_python
+from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
 from envdoctor.util.text import counted
 
@@ -108,7 +110,8 @@ class Fixer:
 
         offline = explained or report
         shown = offline.findings[:1] if explained and explained.verdict == "environment" else faults
-        return self.session.plan(doctor, report, _with_indexes(request.options, wanted), shown, search)
+        result = self.session.plan(doctor, report, _with_indexes(request.options, wanted), shown, search)
+        return replace(result, notes=(*result.notes, *_not_honoured(request.install))) if result.changes else result
 
 
 @contextmanager
@@ -203,6 +206,16 @@ def _project_file(path: str) -> ProjectFile:
     if file.unread:  # installing the rest would pass for installing it all
         raise InputError(str(file.unread[0]))
     return file
+
+
+def _not_honoured(install: Sequence[str]) -> Iterator[str]:
+    """Say what these files ask for beyond versions, before the user agrees to the install."""
+    for path in (word for word in install if os.path.isfile(word) and not word.endswith(".whl")):
+        text = decode_text(Path(path).read_bytes()) or ""
+        if re.search(r"--hash[= ]|sha256", text):
+            yield f"The hashes in {path} are not verified. For that, install the file with its own tool."
+        if re.search(r"(?m)^\s*(?:-e|--editable)\b", text):
+            yield f"The -e lines in {path} are installed as plain packages. Run 'pip install --no-deps -e' for each."
 
 
 def _with_indexes(options: Options, wanted: installing.Wanted) -> Options:

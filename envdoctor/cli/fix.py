@@ -11,12 +11,12 @@ from dataclasses import replace
 from envdoctor.api.checking import load_settings
 from envdoctor.api.fixing import DEFAULT_ATTEMPTS, Fixer, FixRequest, Options, open_fixer
 from envdoctor.cli.output import write_output
+from envdoctor.cli.progress import say, spinning
 from envdoctor.model.fixing import FixResult
 from envdoctor.model.settings import Settings, WantedMachine
 from envdoctor.render.fix import closing_text, render_fix, render_fix_json
 from envdoctor.specs.versions import normalize
 from envdoctor.util.errors import InputError
-from envdoctor.util.text import printable
 
 TAKES_A_COMMAND = True
 
@@ -54,13 +54,15 @@ def run(args: argparse.Namespace) -> int:
         elif result is None:
             if request.command:
                 advice = "" if args.timeout else " For a long run, use --timeout."
-                _say(f"'{shlex.join(request.command)}' will run several times in this folder.{advice}")
-            result = fixer.plan()
+                say(f"'{shlex.join(request.command)}' will run several times in this folder.{advice}")
+            with spinning("trying versions in a copy"):
+                result = fixer.plan()
         shown = args.format == "text" or (result.applicable and not args.yes and _can_ask())
         if shown:
             _show(render_fix(result, sys.stdout if args.format == "text" else sys.stderr), args)
         if result.applicable and not result.applied and _agrees("Apply?", args):
-            result = fixer.session.apply(result)
+            with spinning("changing the environment"):
+                result = fixer.session.apply(result)
     write_output(closing_text(result) if args.format == "text" else render_fix_json(result))
     return result.exit_status
 
@@ -72,11 +74,11 @@ def _after_a_kill(fixer: Fixer, args: argparse.Namespace) -> FixResult | None:
         return None
     back = tuple(replace(change, old=change.new, new=change.old) for change in changes)
     result = FixResult(fixer.session.prefix, changes=back, undo=True)
-    _say("An earlier 'envdoctor fix' was killed while it changed this environment.")
+    say("An earlier 'envdoctor fix' was killed while it changed this environment.")
     if not _agrees("Put the environment back as it was before that run?", args):
         return replace(result, refusal="run 'envdoctor fix --undo --yes' to put the environment back")
     fixer.roll_back()
-    _say("The environment is back as it was before that run.")
+    say("The environment is back as it was before that run.")
     return replace(result, applied=True) if args.undo else None
 
 
@@ -93,7 +95,7 @@ def _request(args: argparse.Namespace) -> FixRequest:
     given = WantedMachine("", args.driver, args.gpu)
     settings = replace(found, machines=() if given == WantedMachine() else (given,))
     build = tuple(map(normalize, args.build))
-    options = Options(args.program, args.fail_on or "error", args.move_pins, build, args.attempts, progress=_say)
+    options = Options(args.program, args.fail_on or "error", args.move_pins, build, args.attempts, progress=say)
     command = tuple(args.command or ())
     return FixRequest(args.target, settings, options, command, args.timeout, args.log, tuple(args.install))
 
@@ -115,11 +117,6 @@ def _show(text: str, args: argparse.Namespace) -> None:
         sys.stdout.flush()
     else:
         print(text, file=sys.stderr)
-
-
-def _say(text: str) -> None:
-    if sys.stderr:
-        print(printable(text)[:200], file=sys.stderr, flush=True)
 
 
 def _positive(text: str) -> float:

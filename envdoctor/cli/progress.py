@@ -1,4 +1,4 @@
-"""One line of progress on a terminal's standard error, once the work has proved to be long."""
+"""Progress on a terminal's standard error: a spinner, the current step and the time so far."""
 
 from __future__ import annotations
 
@@ -13,31 +13,51 @@ from typing import TYPE_CHECKING
 from envdoctor.util.text import printable
 
 if TYPE_CHECKING:
-    from rich.live import Live
+    from rich.progress import Progress
 
 QUIET_SECONDS = 0.3
+MAX_LINE = 200
 
 
 @contextmanager
 def progress_line() -> Iterator[Callable[[str], None]]:
-    """Yield a function that shows the current step. The line is erased at the end."""
-    watched = bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    """Yield a function that shows the current step, once the work has proved to be long. It is erased at the end."""
     started = time.monotonic()
-
-    @cache
-    def display() -> Live:
-        from rich.console import Console
-        from rich.live import Live
-
-        # Without a thread that refreshes it, since the probes may fork.
-        live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
-        return stack.enter_context(live)
-
-    def show(step: str) -> None:
-        if watched and time.monotonic() - started > QUIET_SECONDS:
-            from rich.text import Text
-
-            display().update(Text(f"{printable(step)}...", "dim", no_wrap=True, overflow="ellipsis"), refresh=True)
-
     with ExitStack() as stack:
+        display = cache(lambda: stack.enter_context(_spinner("")))
+
+        def show(step: str) -> None:
+            if _is_watched() and time.monotonic() - started > QUIET_SECONDS:
+                display().update(display().task_ids[0], description=printable(step), refresh=True)
+
         yield show
+
+
+@contextmanager
+def spinning(step: str) -> Iterator[None]:
+    """Show a spinner below the lines that `say` prints."""
+    with ExitStack() as stack:
+        if _is_watched():
+            stack.enter_context(_spinner(step))
+        yield
+
+
+def say(text: str) -> None:
+    """Print a line that stays, in a log too."""
+    if sys.stderr:
+        print(printable(text)[:MAX_LINE], file=sys.stderr, flush=True)
+
+
+def _is_watched() -> bool:
+    return bool(sys.stderr) and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _spinner(step: str) -> Progress:
+    from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn("line"), TextColumn("{task.description}", "dim", markup=False), TimeElapsedColumn()
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False)  # for the lines above it
+    progress = Progress(*columns, console=console, transient=True, refresh_per_second=4, redirect_stdout=False)
+    progress.add_task(step, total=None)
+    return progress

@@ -10,6 +10,7 @@ from envdoctor.data.project import project_pins
 from envdoctor.model.packages import Package
 from envdoctor.model.project import ProjectRequirement
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.sources import origin_of
 from envdoctor.plans.torch_builds import irreplaceable_torch
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import parse_version, satisfies
@@ -58,10 +59,8 @@ def _reason(package: Package, snapshot: Snapshot) -> str | None:
     version = parse_version(package.python_version)
     if package.manager == "conda":
         return None
-    if package.editable:
-        return f"{package.key} is an editable install"
-    if package.url and not package.url.startswith(torch_family().index):
-        return f"{package.label} was installed from a file, a folder or a repository"
+    if origin := origin_of(package):
+        return origin
     if version is None or (version.local and not torch_family().is_variant(version.local)):
         return f"{package.label} is a local build"
     if package.place in ("PYTHONPATH", "project") or (

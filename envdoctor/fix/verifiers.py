@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import zipfile
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, Protocol, TypeVar
@@ -133,6 +134,8 @@ class CommandVerifier:
         variables = {**({} if os.name == "nt" else {"PYTHONFAULTHANDLER": "1"}), **scratch.variables()}
         argv = [scratch.translate(word) if os.sep in word and os.path.lexists(word) else word for word in self._argv]
         argv[0] = shutil.which(argv[0], path=variables["PATH"]) or argv[0]
+        if _is_launcher(argv[0], scratch.prefix):
+            argv.insert(0, scratch.python)
         excerpt = Excerpt()
         with tempfile.TemporaryFile() as output:
             try:
@@ -163,6 +166,14 @@ def both(first: Verifier, second: Verifier) -> Verifier:
 def key_of(finding: Finding) -> FaultKey:
     """Return what stays the same about a fault while versions change."""
     return finding.rule, frozenset(finding.subjects)
+
+
+def _is_launcher(program: str, prefix: str) -> bool:
+    """Whether it is a console script for Windows, which would start the original's Python.
+
+    Such a program ends in a zip file with a `__main__.py`, so any Python can run it.
+    """
+    return program.lower().endswith(".exe") and program.startswith(prefix) and zipfile.is_zipfile(program)
 
 
 def _ending(log: LogFacts, status: int) -> tuple[str, str | None]:

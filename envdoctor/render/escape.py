@@ -20,6 +20,7 @@ def markdown_text(text: str) -> str:
     """One line that renders as itself: no markup, HTML, link, mention or end of a cell."""
     plain = _LINKED.sub(lambda found: found[0] + _WORD_JOINER, printable(text).strip())
     escaped = _INLINE.sub(lambda found: _ENTITIES.get(found[0], "\\" + found[0]), plain)
+    escaped = escaped.replace(_WORD_JOINER, "&#8288;")  # as itself, a Windows code page would make it a "?"
     return _BLOCK_START.sub(lambda found: found[0] + "\\", escaped)
 
 

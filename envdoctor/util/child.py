@@ -36,7 +36,9 @@ def stop_child(child: subprocess.Popen[bytes]) -> None:
     with contextlib.suppress(OSError):
         if hasattr(os, "killpg"):
             os.killpg(child.pid, signal.SIGKILL)
-        else:
+        elif child.poll() is None:
+            with contextlib.suppress(OSError):  # Windows has no signal for a group, but this ends the whole tree
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True, check=False)
             child.kill()
 
 

@@ -1,5 +1,6 @@
 """Applying a change, with a real uv that is really interrupted after it has replaced one of two packages."""
 
+import contextlib
 import errno
 import os
 import pty
@@ -134,10 +135,16 @@ def test_a_terminal_is_asked(broken, env, answer, status):
     ours, theirs = pty.openpty()
     os.write(ours, answer)
     argv = [sys.executable, "-m", "envdoctor", "fix", str(env)]
-    done = subprocess.run(argv, stdin=theirs, stderr=theirs, stdout=subprocess.DEVNULL, check=False)
-    os.close(ours)
+    child = subprocess.Popen(
+        argv, stdin=theirs, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
+    )
     os.close(theirs)
-    assert done.returncode == status
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):  # EIO, once the child has gone
+        while more := terminal.read(4096):
+            shown += more
+    assert child.wait() == status
+    assert [text in shown for text in (b"trying versions in a copy", b"attempt 1: ", b"Apply?")] == [True] * 3
     assert (contents(env) == broken) == bool(status)
 
 
