@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
+from envdoctor.model.files import is_within
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis import faults
@@ -175,7 +176,10 @@ class AttributeLookup:
             source = self.resolver.source(package) if package.spec.kind == "source" else b""
             self._registers[package] = source is None or search.registers_modules(source)
         hooked = package.name in self.runtime.hooked
-        return self._registers[package] or hooked or (package.parent is not None and self.may_register(package.parent))
+        parent = package.parent
+        if parent and any(is_within(package.spec.path, folder) for folder in parent.spec.folders[1:]):
+            parent = None  # its doing is known: it has added the folder in which the package was found
+        return self._registers[package] or hooked or (parent is not None and self.may_register(parent))
 
     def _version_of(self, module: Module) -> Value:
         """Return `__version__`. Packages compute it in endless ways, so the distribution's version stands in."""

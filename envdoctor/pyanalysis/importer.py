@@ -12,7 +12,7 @@ from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis import dynamic, faults
 from envdoctor.pyanalysis.attributes import AttributeLookup
 from envdoctor.pyanalysis.finder import OPAQUE, Finder, Runtime, Spec, absolute_name
-from envdoctor.pyanalysis.hooks import opencv, protobuf, requests
+from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
 from envdoctor.pyanalysis.interpreter.frame import BudgetExceeded
 from envdoctor.pyanalysis.interpreter.paths import PathFunctions
 from envdoctor.pyanalysis.interpreter.statements import Executor
@@ -71,6 +71,7 @@ class ImportSystem:
         spec = self._find(name)
         if spec is None:
             return None
+        spec = tensorflow.with_keras_folder(self.finder, name, spec)
         if spec.path:  # a file that nobody owns is in a folder that the project has added to `sys.path`
             owner = self.runtime.owner_of(spec.path) or (PROJECT if self.finder.path != self.runtime.path else None)
         else:

@@ -197,3 +197,25 @@ def test_a_line_keeps_its_number_behind_methods(env, check):
     env.install("core", "2.0", {"core.py": ""})
     env.install("front", "1.0", {"front.py": f"{source}from core import old\n".encode()})
     assert check()[0]["evidence"][0] == "at: front.py:9"
+
+
+@pytest.mark.parametrize(
+    ("line", "fails"),
+    [
+        ("from tensorflow.keras.layers import Dense", False),
+        ("from tensorflow.keras.layers import experimental", True),
+        ("import tensorflow.keras.wrappers", True),
+    ],
+)
+def test_tensorflows_keras_is_a_folder_of_keras(env, check, line, fails):
+    tensorflow = """
+        import importlib.util, os, sys
+        _origin = importlib.util.find_spec("keras._tf_keras.keras").origin
+        sys.modules[__name__].__path__ = [os.path.dirname(os.path.dirname(_origin))] + list(__path__)
+    """
+    files = dict.fromkeys(("keras/__init__.py", "keras/_tf_keras/__init__.py", "keras/_tf_keras/keras/__init__.py"), "")
+    env.install("keras", "3.3.0", files | {"keras/_tf_keras/keras/layers/__init__.py": "Dense = 1"})
+    env.install("tensorflow", "2.16.1", {"tensorflow/__init__.py": tensorflow})
+    write_files(".", {"train.py": line})
+    assert bool(env.run(line).returncode) == fails
+    assert [finding["subjects"] for finding in check("--for", "train.py")] == [["project", "keras"]] * fails

@@ -28,7 +28,10 @@ def main() -> None:
                     uv.install(package, Path(scratch), ["--no-deps"])
                 _list(store, [package])
             importing = interpreters if package in PACKAGES["imported"] else None
-            reading.read_package(store, package, importing, options.every)
+            if original := PACKAGES["builds"].get(package):
+                reading.copy_readings(store, package, original)
+            else:
+                reading.read_package(store, package, importing, options.every)
     elif options.step == "installed":
         infos = [info for folder in options.arguments for info in Path(folder).glob("*.dist-info")]
         for package in sorted(set(store.packages()) - set(every_series)):

@@ -25,7 +25,7 @@ def signature(function):
 def class_members(cls):
     members = []
     # NumPy 2 keeps removed methods as properties that raise AttributeError, which only an instance shows.
-    instance = cls(1) if (cls.__module__, cls.__name__) == ("numpy", "ndarray") else None
+    instance = cls(1) if (getattr(cls, "__module__", None), cls.__name__) == ("numpy", "ndarray") else None
     for name, value in sorted(vars(cls).items()):
         value = value.__func__ if isinstance(value, (staticmethod, classmethod)) else value
         if name.isidentifier() and not (instance is not None and is_expired(instance, name)):

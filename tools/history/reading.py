@@ -25,8 +25,8 @@ from tools.history.uv import Listed
 LONGEST_GAP_DAYS = 240  # within one series, as in packages that stay at 0.0.x or 0.4.x for years
 # macOS comes first because its wheels are the smallest: they have no CUDA.
 _PLATFORMS = (
-    ("macosx", "arm64", "aarch64-apple-darwin"),
     ("macosx", "x86_64", "x86_64-apple-darwin"),
+    ("macosx", "arm64", "aarch64-apple-darwin"),  # some of TensorFlow's are empty, and only require another package
     ("linux", "x86_64", "x86_64-manylinux_2_28"),
 )
 # https://devguide.python.org/versions/
@@ -83,6 +83,13 @@ def read_package(store: Store, package: str, interpreters: Mapping[str, str] | N
             store.save_reading(package, release.version, reading)
             print(f"{package} {release.version}: {len(reading.surface)} names", flush=True)
         before = release
+
+
+def copy_readings(store: Store, package: str, original: str) -> None:
+    """Give another build of a package, such as tensorflow-cpu, the readings of the same versions."""
+    for release in store.releases(package):
+        if store.has_reading(original, release.version):
+            store.save_reading(package, release.version, store.reading(original, release.version))
 
 
 def read_installed(store: Store, package: str, infos: Sequence[Path]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 import sys
@@ -75,4 +76,5 @@ def install(requirement: str, target: Path, options: Iterable[str]) -> None:
 
 def _uv(arguments: list[str], text: str = "") -> subprocess.CompletedProcess[str]:
     argv = ["uv", "pip", *arguments, "--quiet", f"--python={sys.executable}"]
-    return subprocess.run(argv, input=text, capture_output=True, text=True, check=False)
+    variables = {"MACOSX_DEPLOYMENT_TARGET": "99.0", **os.environ}  # files are only read, so any wheel will do
+    return subprocess.run(argv, input=text, env=variables, capture_output=True, text=True, check=False)

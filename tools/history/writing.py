@@ -92,13 +92,22 @@ def _select(root: Name, budget: int) -> set[Name]:
         for target in node.aliases if node.kind != "import" else ():
             if depth(node) < depth(best_path.get(target, target)):
                 best_path[target] = node
+    reach = {node: depth(best) for node, best in best_path.items() if best is not node}
+    # A base class is as public as its subclasses: csr_matrix has its methods from the private _spbase.
+    classes = [node for node in nodes if node.kind == "class"]
+    for node in sorted(classes, key=lambda node: reach.get(node, depth(node))):
+        level, bases = reach.get(node, depth(node)), list(node.links)
+        for base in bases:  # it grows
+            if level < reach.get(base, depth(base)):
+                reach[base] = level
+                bases += base.links
     depths: dict[Name | None, int] = {root: 0}
     costs = {}
     for node in nodes:
         parent = node.parent or root
         step = depth(node) - (depth(parent) if parent.path else 0)
         own = depths.get(parent, depth(parent)) + step
-        depths[node] = min(own, depth(best_path[node])) if best_path[node] is not node else own
+        depths[node] = min(own, reach.get(node, own))
         lacking = parent.present & ~node.present
         change = 0 if lacking > node.present & -node.present else _ADDED_COST if lacking else _UNCHANGED_COST
         costs[node] = own + change + _KIND_COSTS.get(node.kind, 0) + (2 if change and node.kind == "import" else 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,6 +12,8 @@ from envdoctor.data.history.packages import STDLIB, NameHistory, PackageHistory,
 from envdoctor.data.history.releases import Release
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.specs.versions import parse_version
+
+_THROUGH_TENSORFLOW = re.compile(r"^(?:tensorflow|keras\._tf_keras)\.keras\b")  # other names for the package keras
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ def missing_name(
     history = package_history(package)
     if history is None:
         return None
+    path = _THROUGH_TENSORFLOW.sub("keras", path) if history.name == "keras" else path
     name = history.lookup(path, keyword=keyword, module=module)
     what = f"the argument `{keyword}` of `{path}`" if keyword else f"`{path}`"
     version = parse_version((installed or "").partition("+")[0])

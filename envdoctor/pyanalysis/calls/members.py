@@ -47,6 +47,8 @@ def get_attribute(frame: Frame, owner: Value, name: str, *, called: bool = False
     values = [find_attribute(frame, one, name) for one in options]
     if values and all(value is MISSING for value in values) and not (frame.route.quiet or name.startswith("__")):
         _report_missing(frame, owner, options, name, called=called)
+    elif called and is_assumed(owner):  # of the classes that an annotation allows, it is one that has the method
+        values = [value for value in values if value is not MISSING] or values
     values = [UNKNOWN if value is MISSING else value for value in values]
     return join(values, assumed=is_assumed(owner))
 

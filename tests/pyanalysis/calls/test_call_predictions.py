@@ -68,6 +68,14 @@ class _Custom(Operator):
 class Proxy:
     def __getattr__(self, name): return print
 
+class Table:
+    def __init__(self, **columns): self._columns = columns
+    def __getattr__(self, name): return self._columns[name]
+    def fill(self, value=0): return self
+class Reader:
+    def close(self): pass
+def read(chunks=False) -> Table | Reader: return globals()["Reader" if chunks else "Table"](size=1)
+
 class Meta(type):
     def __call__(cls, **anything): return super().__call__()
 
@@ -138,6 +146,9 @@ CASES = {
     "a method of the subclass": ("class C(core.Client):\n    def gone(self): pass\nC().gone()", []),
     "an attribute set by __init__": ("core.Client().proxy", []),
     "an attribute from __getattr__": ("core.Proxy().anything()", []),
+    "a table's column": ("core.read().size", []),
+    "a method of one of two annotated classes": ("core.read().fill(method='pad')", WARNING),
+    "a fitting call of that method": ("core.read().fill(value=1)", []),
     "an attribute from a class decorator": ("core.Grown().grown", []),
     "an override": ("class C(core.Client):\n    def loss(self, x): pass\nC().train()", WARNING),
     "too many values": ("a, b, c = core.pair()", ERROR),
