@@ -114,6 +114,9 @@ def _file_lock(path: str) -> Iterator[bool]:
 
     The lock only saves work. Those that waited do not take it in turn, and without it all is still correct.
     """
+    if sys.platform == "win32":  # it has no shared locks
+        yield False
+        return
     descriptor, waited = None, False
     try:
         with contextlib.suppress(OSError):
