@@ -119,7 +119,7 @@ def _inherit(node: Name) -> None:
             if gained := inherited.present & mask & ~member.present:
                 member.present |= gained
                 if member.kind != "keyword":
-                    member.links[inherited] = gained
+                    member.links[inherited] = member.links.get(inherited, 0) | gained
         for words, when in source.words:
             for name in node.members.keys() & words.split():
                 node.members[name].maybe |= when & mask

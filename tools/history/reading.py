@@ -86,10 +86,14 @@ def read_package(store: Store, package: str, interpreters: Mapping[str, str] | N
 
 
 def copy_readings(store: Store, package: str, original: str) -> None:
-    """Give another build of a package, such as tensorflow-cpu, the readings of the same versions."""
-    for release in store.releases(package):
-        if store.has_reading(original, release.version):
-            store.save_reading(package, release.version, store.reading(original, release.version))
+    """Give another build of a package, such as tensorflow-cpu, the readings of the same version or else series."""
+    read = [one.version for one in store.releases(original) if store.has_reading(original, one.version)]
+    own = [one.version for one in store.releases(package)]
+    last_of_series = {numbers(version)[:2]: version for version in own}
+    for version in read:
+        target = version if version in own else last_of_series.get(numbers(version)[:2])
+        if target and (target == version or not store.has_reading(package, target)):
+            store.save_reading(package, target, store.reading(original, version))
 
 
 def read_installed(store: Store, package: str, infos: Sequence[Path]) -> None:

@@ -48,7 +48,8 @@ def encode_package(store: Store, package: str) -> dict[str, Any]:
         for release in releases:
             if store.has_reading(package, release.version):
                 requires[release.version], surface = store.reading(package, release.version)
-                yield surface
+                closed = (name for name in PACKAGES["spelled_out"] if name in surface and surface[name].words)
+                yield surface | {name: surface[name]._replace(open=False) for name in closed}
 
     root = merge(surfaces())
     budget = NAMES_PER_RELEASE * len(requires)

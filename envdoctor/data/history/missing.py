@@ -14,6 +14,8 @@ from envdoctor.model.fixes import Fix, Install
 from envdoctor.specs.versions import parse_version
 
 _THROUGH_TENSORFLOW = re.compile(r"^(?:tensorflow|keras\._tf_keras)\.keras\b")  # other names for the package keras
+# https://www.tensorflow.org/guide/migrate/tf1_vs_tf2
+_KEPT_IN_COMPAT = re.compile(r"tensorflow\.(?!contrib|python|examples|core|tools|compat|_)")
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,10 @@ def missing_name(
     history = package_history(package)
     if history is None:
         return None
-    path = _THROUGH_TENSORFLOW.sub("keras", path) if history.name == "keras" else path
+    if _THROUGH_TENSORFLOW.match(path):
+        if history.name != "keras":
+            return None
+        path = _THROUGH_TENSORFLOW.sub("keras", path)
     name = history.lookup(path, keyword=keyword, module=module)
     what = f"the argument `{keyword}` of `{path}`" if keyword else f"`{path}`"
     version = parse_version((installed or "").partition("+")[0])
@@ -60,6 +65,8 @@ def missing_name(
         return None
     later = [release for release in name.present if release.parsed > version]
     earlier = [release for release in name.present if release.parsed < version]
+    if not later and earlier[-1].parsed.major == 1 and _KEPT_IN_COMPAT.match(path):
+        name = replace(name, moved_to=path.replace(".", ".compat.v1.", 1))
     if not later:
         return _removed(history, name, what, earlier, python)
     added = _added(history, name, what, later, python)
