@@ -7,7 +7,7 @@ from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.resolver import ModuleResolver
-from envdoctor.pyanalysis.scan.search import has_word
+from envdoctor.pyanalysis.scan.search import has_word, may_spell
 
 
 def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
@@ -17,7 +17,7 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
     """
     runtime, owner = resolver.runtime, module.owner or ""
     version = runtime.version_of(owner) if owner != STDLIB else None
-    if not version or has_word(resolver.source(module) or b"", name):
+    if not version or may_spell(resolver.source(module) or b"", name):
         return False
     files = [path for path in runtime.files_of(owner) if "/tests/" not in path]
 

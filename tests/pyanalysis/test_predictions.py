@@ -219,3 +219,14 @@ def test_tensorflows_keras_is_a_folder_of_keras(env, check, line, fails):
     write_files(".", {"train.py": line})
     assert bool(env.run(line).returncode) == fails
     assert [finding["subjects"] for finding in check("--for", "train.py")] == [["project", "keras"]] * fails
+
+
+@pytest.mark.parametrize(("name", "fails"), [("NULL_VALUE", False), ("OTHER_VALUE", True)])
+def test_a_name_that_is_packed_into_a_descriptor_may_exist(env, check, name, fails):
+    """Older releases of protobuf assign NULL_VALUE, and later ones make it from the descriptor."""
+    generated = f"DESCRIPTOR = b'\\n\\n{name}\\x10'\nglobals()[DESCRIPTOR.strip(b'\\n\\x10').decode()] = 0\n"
+    files = {"google/protobuf/__init__.py": "", "google/protobuf/struct_pb2.py": generated}
+    env.install("protobuf", "5.29.3", files)
+    env.install("front", "1.0", {"front.py": "from google.protobuf.struct_pb2 import NULL_VALUE"})
+    assert bool(env.run("import front").returncode) == fails
+    assert brief(check()) == [("missing-name", "error", "front", "protobuf")] * fails

@@ -17,7 +17,7 @@ from typing import Any
 
 from envdoctor.util.folders import PACKAGE
 
-BATCH = 24  # files; each request costs the feeding thread a wait for the GIL
+BATCH = 16  # files; a request must fit the 4 kB of a pipe on Windows, and each costs a wait for the GIL
 MAX_WORKERS = 6  # the analysis takes summaries no faster than these make them
 
 File = tuple[str, str]  # an entry of `sys.path`, and a source file below it

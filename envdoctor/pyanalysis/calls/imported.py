@@ -17,6 +17,7 @@ from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.values import MISSING, SWITCH, Foreign
 from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.modules import UNKNOWN, Export, Module, Raised, Value
+from envdoctor.pyanalysis.scan.search import may_spell
 from envdoctor.specs.versions import numbers
 
 if TYPE_CHECKING:
@@ -188,9 +189,8 @@ def _ask_history(frame: Frame, holder: Module | None, module: str, name: str | N
         return
     if not was_removed(walker.imports.runtime, holder, f"{module}.{name}" if name else module, is_module=not name):
         return
-    if any(
-        scope and re.search(rf"\b{word}\b", scope.text) for scope in (walker.scope_of(holder), walker.stub_of(holder))
-    ):
+    scopes = filter(None, (walker.scope_of(holder), walker.stub_of(holder)))
+    if any(may_spell(scope.text.encode("utf-8", "replace"), word) for scope in scopes):
         return
     path = frame.module.spec.path
     fault = ImportFault("name" if name else "module", frame.owner, path, frame.line, module, name, holder.owner)

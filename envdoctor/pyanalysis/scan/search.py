@@ -59,6 +59,12 @@ def has_word(data: bytes, word: str) -> bool:
     return False
 
 
+def may_spell(source: bytes, name: str) -> bool:
+    """Whether the module has the word, or has it packed into a bytes literal, as protoc's descriptors do."""
+    packed = rb"""\bb['"].*%b""" % _pattern(name)
+    return has_word(source, name) or (mentions(source, name) and bool(re.search(packed, source)))
+
+
 def mentions_all_once(source: bytes) -> bool:
     """Whether `__all__` occurs only once, so that no function can add to it."""
     return source.count(b"__all__") == 1
