@@ -155,6 +155,8 @@ def _report_missing(frame: Frame, owner: Value, options: list[Value], name: str,
     written = classes.has_only_written_members(cls, or_data=False)
     if not (path or written or (called and classes.has_only_written_members(cls, or_data=True))):
         return
+    if not getattr(first, "exact", True) and shims.subclass_may_define(frame, cls, name):
+        return
     if shims.may_add(frame, cls, name, confirmed=path is not None):
         return
     module = foreign[0].body.module

@@ -15,6 +15,9 @@ from envdoctor.pyanalysis.hooks.cython import has_string_table
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
 
+# A `__getattr__` that does so serves names that it does not spell, as a tokenizer's serves `pad_token_id`.
+_TAKES_NAME_APART = r"""\.(?:endswith|startswith|remove\w+fix|r?split|r?partition)\(\(?["'](?!_+["'])"""
+
 
 class Shims:
     def __init__(self, imports: ImportSystem) -> None:
@@ -25,7 +28,7 @@ class Shims:
         """Whether the class's own methods assign the attribute, or its `__getattr__` may supply it."""
         word = re.escape(name)
         assigned = re.compile(rf"\.{word}\b *(?:[,:][^=\n(]*)?=[^=]|\bas \w+\.{word}\b|setattr\(\w+, *.{word}\b")
-        served = re.compile(rf"""["']{word}["']|\bgetattr\(|(?i:warn|deprecat)""")
+        served = re.compile(rf"""["']{word}["']|\bgetattr\(|(?i:warn|deprecat)|{_TAKES_NAME_APART}""")
         return any(
             (name in one.text and assigned.search(one.text))
             or any(served.search(block.text) for block in one.body.binders("__getattr__"))
@@ -48,6 +51,13 @@ class Shims:
         pattern = rf"""\.{word} *=[^=]|["']{word}["']|def {word}\(|^\s+{word} *[:=]"""
         in_class = any(f'"{name}"' in one.text or f"'{name}'" in one.text for one in lineage)
         return in_class or self._occurs(frame, name, pattern, related | {PROJECT})
+
+    def subclass_may_define(self, frame: Frame, cls: Class, name: str) -> bool:
+        """Whether its `__new__` may make another class, as keras.Model's does, and some class there has the name."""
+        maker = classes.find_member(cls, "__new__").cls
+        if maker is None or maker.body.stub:
+            return False
+        return self._occurs(frame, name, rf"^\s+def {re.escape(name)}\(", {maker.body.module.owner})
 
     def may_override(self, frame: Frame, function: Function, keyword: str | None) -> bool:
         """Whether the function's package, or the project, has a namesake that may take the keyword."""

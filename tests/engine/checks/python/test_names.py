@@ -72,3 +72,36 @@ def test_a_module_that_computes_names_lacks_one_that_left_no_trace(env, check):
     for other, errors in (("", 1), ("NAMES = ['contextfilter']", 0)):
         env.install("jinja2", "3.1.4", {"jinja2/__init__.py": computes, "jinja2/other.py": other})
         assert ["contextfilter" in finding["message"] for finding in check()] == [True] * errors
+
+
+def test_a_getattr_that_takes_the_name_apart_may_serve_a_former_property(env, check):
+    tokenizer = """
+        class PreTrainedTokenizerBase:
+            def __getattr__(self, key):
+                if key.endswith("_id"):
+                    return 0
+                raise AttributeError(key)
+    """
+    program = "from transformers import PreTrainedTokenizerBase\nPreTrainedTokenizerBase().pad_token_id"
+    write_files(".", {"train.py": program})
+    env.install("transformers", "5.4.0", {"transformers/__init__.py": tokenizer})
+    assert (env.run(program).returncode, check("--for", "train.py")) == (0, [])
+    env.install("transformers", "5.4.0", {"transformers/__init__.py": tokenizer.replace('.endswith("_id")', " == 1")})
+    assert (env.run(program).returncode, len(check("--for", "train.py"))) == (1, 1)
+
+
+def test_a_new_that_makes_a_subclass_may_give_a_former_property(env, check):
+    keras = """
+        class Model:
+            def __new__(cls, *layers):
+                return object.__new__(globals()["Functional"] if layers else cls)
+        class Functional(Model):
+            @property
+            def input_shape(self): return 1
+    """
+    program = "from keras import Model\nModel(1).input_shape"
+    write_files(".", {"train.py": program})
+    env.install("keras", "3.3.3", {"keras/__init__.py": keras})
+    assert (env.run(program).returncode, check("--for", "train.py")) == (0, [])
+    env.install("keras", "3.3.3", {"keras/__init__.py": keras.replace("input_shape", "other")})
+    assert (env.run(program).returncode, len(check("--for", "train.py"))) == (1, 1)
