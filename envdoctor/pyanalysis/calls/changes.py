@@ -24,6 +24,14 @@ def path_in_history(places: Iterable[tuple[Module, str]], keyword: str | None = 
     return None
 
 
+def is_known_present(runtime: Runtime, holder: Module, path: str) -> bool:
+    """Whether the installed release has the name, which its source may not show."""
+    history, version = package_history(holder.owner or ""), parse_version(runtime.version_of(holder.owner or ""))
+    if history is None or version is None:
+        return False
+    return bool(history.lookup(path).has(str(version)))
+
+
 def was_removed(runtime: Runtime, holder: Module, path: str, *, is_module: bool) -> bool:
     """Whether an earlier release had this module or name, and the installed one is known not to."""
     history = package_history(holder.owner or "")

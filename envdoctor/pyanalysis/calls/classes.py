@@ -17,7 +17,7 @@ from envdoctor.pyanalysis.syntax import parse
 
 _EMPTY_BASES = ("object", "Generic", "Protocol", "ABC")  # they add no member that a program calls
 _PLAIN_METACLASSES = ("type", "ABCMeta")
-_SETS_COMPUTED_MEMBER = re.compile(r"""setattr\(\s*(?:cls|klass|[A-Z])\w*,\s*(?!["']\w+["'],)""")
+_SETS_COMPUTED_MEMBER = r"""setattr\(\s*(?:cls|klass|[A-Z]|{})\w*,\s*(?!["']\w+["'],)"""  # takes the class's name
 _COMPUTES_ATTRIBUTES = re.compile(r"setattr\(|__dict__(?:\.update|\[)|__getattr(?:ibute)?__|vars\(|\.__class__ *=[^=]")
 _REPLACES_INIT = re.compile(r"""\.__init__ *=|["']__init__["']|dataclass|def __call__""")
 _FIELD = re.compile(r"\s*\w+ *:")
@@ -64,7 +64,9 @@ def has_only_written_members(cls: Class, *, or_data: bool) -> bool:
     With `or_data`, an instance may also store values under computed names: those are seldom methods.
     """
     for one in resolution_order(cls):
-        if one is None or one.open or one.body.stub or _SETS_COMPUTED_MEMBER.search(one.body.top.text):
+        if one is None or one.open or one.body.stub:
+            return False
+        if re.search(_SETS_COMPUTED_MEMBER.format(re.escape(one.name)), one.body.top.text):
             return False
         hooks = _hooks_of(one)
         if hooks is None or any(_COMPUTES_ATTRIBUTES.search(text) for text in hooks) or "def __getattr" in one.text:

@@ -68,6 +68,10 @@ class _Custom(Operator):
 class Proxy:
     def __getattr__(self, name): return print
 
+class _matrix: pass
+for _name in ("si" + "n",): setattr(_matrix, _name, print)
+class matrix(_matrix): pass
+
 class Table:
     def __init__(self, **columns): self._columns = columns
     def __getattr__(self, name): return self._columns[name]
@@ -146,6 +150,7 @@ CASES = {
     "a method of the subclass": ("class C(core.Client):\n    def gone(self): pass\nC().gone()", []),
     "an attribute set by __init__": ("core.Client().proxy", []),
     "an attribute from __getattr__": ("core.Proxy().anything()", []),
+    "a method that a loop sets on a base": ("core.matrix().sin()", []),
     "a table's column": ("core.read().size", []),
     "a method of one of two annotated classes": ("core.read().fill(method='pad')", WARNING),
     "a fitting call of that method": ("core.read().fill(value=1)", []),

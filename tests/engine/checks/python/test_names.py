@@ -1,5 +1,7 @@
 """Missing names, explained by the shipped release history."""
 
+import pytest
+
 from tests.environments import brief, needs_old_wheels, write_files
 
 
@@ -105,3 +107,12 @@ def test_a_new_that_makes_a_subclass_may_give_a_former_property(env, check):
     assert (env.run(program).returncode, check("--for", "train.py")) == (0, [])
     env.install("keras", "3.3.3", {"keras/__init__.py": keras.replace("input_shape", "other")})
     assert (env.run(program).returncode, len(check("--for", "train.py"))) == (1, 1)
+
+
+@pytest.mark.parametrize(("method", "fails"), [("log1p", False), ("A", True)])
+def test_a_computed_method_that_the_history_knows_in_this_release_is_there(env, check, method, fails):
+    sparse = "class csr_matrix: pass\nsetattr(csr_matrix, 'log' + '1p', int)"
+    env.install("scipy", "1.14.1", {"scipy/__init__.py": "", "scipy/sparse.py": sparse})
+    program = f"from scipy.sparse import csr_matrix\ncsr_matrix().{method}()"
+    write_files(".", {"train.py": program})
+    assert (bool(env.run(program).returncode), bool(check("--for", "train.py"))) == (fails, fails)
