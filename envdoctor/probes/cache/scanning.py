@@ -38,16 +38,14 @@ def content_of(source: bytes) -> bytes:
 
 def serve() -> None:
     """Answer each request on standard input, until it ends, with its files' records and the files that they import."""
-    suggested: set[str] = set()
+    met: set[object] = set()
     while True:
         version, files = marshal.load(sys.stdin.buffer)
         records, following = {}, []
         for site, path in files:
             if scanned := _scan(site, path, version):
                 records[path] = tuple(scanned[0])
-                new = [one for one in dict.fromkeys(likely_imports(site, path, scanned[1])) if one not in suggested]
-                suggested.update(new)
-                following += [(site, one) for one in new]
+                following += [(site, one) for one in likely_imports(site, path, scanned[1], met)]
         answer = marshal.dumps((records, following))
         sys.stdout.buffer.write(len(answer).to_bytes(8, "little") + answer)
         sys.stdout.buffer.flush()
@@ -69,13 +67,18 @@ def _scan(site: str, path: str, version: tuple[int, ...]) -> tuple[Scanned, Modu
     return Scanned(stamp, content_of(source), package, marshal.dumps(summary.to_data())), summary
 
 
-def likely_imports(site: str, path: str, summary: ModuleSummary) -> Iterator[str]:
-    """A guess from the names alone. A wrong one only wastes a worker's time."""
+def likely_imports(site: str, path: str, summary: ModuleSummary, met: set[object]) -> Iterator[str]:
+    """A guess from the names alone: a wrong one only wastes time. What is in `met` is left out, and is added to it."""
     for statement in flat_imports(summary.statements):
         module = statement.module.lstrip(".")
         folder = path.rsplit("/", dots)[0] if (dots := len(statement.module) - len(module)) else site
-        for name, _ in statement.names:
-            yield from _files(folder, f"{module}.{name if name.islower() else ''}" if module else name)
+        if (key := (folder, statement)) not in met:
+            met.add(key)
+            names = [f"{module}.{name}" if module else name for name, _ in statement.names if name.islower()]
+            for name in [module, *names] if statement.module else [name for name, _ in statement.names]:
+                new = [file for file in _files(folder, name) if file not in met]
+                met.update(new)
+                yield from new
 
 
 def forget_folders() -> None:

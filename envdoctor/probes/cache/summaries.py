@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from envdoctor.model.files import FileStat, FileView
 from envdoctor.model.system import Interpreter
@@ -49,6 +49,7 @@ class Summaries:
     cache: DistributionCache | None
     workers: Workers | None
     sites: Mapping[str, str]  # the files that workers may scan, each with its entry of `sys.path`
+    met: set[object] = field(default_factory=set)  # for `likely_imports`
 
     def expect(self, paths: Iterable[str]) -> None:
         """Have workers scan these files, and what they import."""
@@ -76,7 +77,7 @@ class Summaries:
             else:
                 summary = summarize(source, self.version, package)
                 if self.workers and path in self.sites:
-                    self.expect(likely_imports(self.sites[path], path, summary))
+                    self.expect(likely_imports(self.sites[path], path, summary, self.met))
                 if not self.cache:
                     return summary
                 known = Scanned(stamp, content_of(source), package, marshal.dumps(summary.to_data()))

@@ -23,5 +23,10 @@ FEATURES = (
 OLD_KEYWORD = b"async="  # `.cuda(async=True)`, from before `async` was reserved
 
 
-def may_be_unsupported(source: bytes, version: tuple[int, ...]) -> bool:
-    return OLD_KEYWORD in source or any(version < f.since and f.sign.search(source) for f in FEATURES)
+def may_be_unsupported(source: bytes, top_level: str, version: tuple[int, ...]) -> bool:
+    """A sign that starts a line is sought in the top level's text alone, which is several times quicker."""
+    outermost = top_level.encode() if version < (3, 12) else b""
+    return OLD_KEYWORD in source or any(
+        version < one.since and one.sign.search(outermost if one.sign.pattern.startswith(rb"\n") else source)
+        for one in FEATURES
+    )

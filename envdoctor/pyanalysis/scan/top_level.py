@@ -20,7 +20,7 @@ _STATEMENT = re.compile(
 _AFTER_SEMICOLON = re.compile(r"""(\n\w[^\n#'":]*); *(?=import |from )""")
 _NESTED_IMPORT = re.compile(rf"\n[ \t]+{_IMPORT}")
 _MATTERS = re.compile(r"\bimport\b|\braise\b|\Atry:\s+__\w+__\b")  # it imports, raises, or tests for a build flag
-_DEFINITION = re.compile(r"\n(?:(?:def|class|async def) +(?=\w)|(?=\w+ *(?::[^=\n]+)?=))(\w+)")
+_DEFINITION = re.compile(r"\n(?=\w)(?:(?:def|class|async def) +(?=\w)|(?=\w+ *(?::[^=\n]+)?=))(\w+)")
 _DELETION = re.compile(r"\ndel (.*)")
 _LITERAL_ALL = re.compile(r"""\n__all__ = [\[(]((?:[\s,]|#.*\n|"\w+"|'\w+')*)[\])] *\n""")
 _VERSION = re.compile(r"""\n__version__ = ['"]([^'"]+)""")
@@ -62,7 +62,7 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
         modifies_import_state=bool(_IMPORT_STATE.search(code)) or "addsitedir(" in text,
         loads_libraries=may_load and bool(_LOADS_LIBRARY.search(code)),
         imports_folder=_imports_folder(code, text),
-        suspect_syntax=may_be_unsupported(code, version),
+        suspect_syntax=may_be_unsupported(code, text, version),
         suspect_types=_has_newer_types(text, version),
     )
 
