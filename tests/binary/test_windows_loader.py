@@ -50,7 +50,12 @@ def wine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wine")
     subprocess.run([compiler, "-municode", "-x", "c", "-", "-o", folder / "host.exe"], input=HOST.encode(), check=True)
     variables = {"WINEPREFIX": str(folder / "prefix"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    yield program, folder / "host.exe", {**os.environ, **variables}
+    variables = {**os.environ, **variables}
+    # Wine's server stops between programs, and one that starts just then fails. This one keeps the server up.
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    subprocess.run([program, "wineboot"], env=variables, check=False, **quiet)
+    with subprocess.Popen([program, "cmd"], env=variables, stdin=subprocess.PIPE, **quiet):
+        yield program, folder / "host.exe", variables
     shutil.rmtree(folder / "prefix", ignore_errors=True)
 
 
