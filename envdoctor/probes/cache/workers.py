@@ -40,7 +40,10 @@ class Workers:
     def add(self, files: Sequence[File], *, first: bool = False) -> None:
         """Queue files. Workers follow their own finds first, since the analysis is about to scan what it found."""
         with self._signal:
-            self._queue.extendleft(reversed(files)) if first else self._queue.extend(files)
+            if first:
+                self._queue.extendleft(reversed(files))
+            else:
+                self._queue.extend(files)
             self._signal.notify_all()
 
     def take(self, path: str) -> Any:
