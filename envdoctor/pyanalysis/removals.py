@@ -29,7 +29,7 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
         return False
     history = package_history(owner)
     known = history.lookup(f"{module.name}.{name}") if history else None
-    if known is None or not known.present or known.has(version) or occurs_in(".py"):
+    if known is None or not known.suggests_absence(version) or occurs_in(".py"):
         return False
     # Linkers share the ends of strings, and Cython packs them together, so in a binary any occurrence counts.
     binaries = (path for path in files if path.endswith((".so", ".pyd", ".dll", ".dylib")))

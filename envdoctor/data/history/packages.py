@@ -31,6 +31,16 @@ class NameHistory:
         known = ((True, self.present), (False, self.absent))
         return next((answer for answer, releases in known if any(one.parsed == wanted for one in releases)), None)
 
+    def suggests_absence(self, version: str) -> bool:
+        """Return whether other releases have the name, and that one lacks it or is unknown and comes after them.
+
+        A later release alone proves nothing: it may only have begun to declare a name that was computed before.
+        """
+        has, parsed = self.has(version), parse_version(version)
+        if not self.present or has is not None:
+            return bool(self.present) and not has
+        return parsed is None or self.present[0].parsed < parsed
+
 
 @dataclass(frozen=True)
 class PackageHistory:

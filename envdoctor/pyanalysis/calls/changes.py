@@ -24,12 +24,11 @@ def path_in_history(places: Iterable[tuple[Module, str]], keyword: str | None = 
     return None
 
 
-def is_known_present(runtime: Runtime, holder: Module, path: str) -> bool:
-    """Whether the installed release has the name, which its source may not show."""
-    history, version = package_history(holder.owner or ""), parse_version(runtime.version_of(holder.owner or ""))
-    if history is None or version is None:
-        return False
-    return bool(history.lookup(path).has(str(version)))
+def suggests_absence(runtime: Runtime, holder: Module, path: str) -> bool:
+    """Whether the history speaks for a name being gone, where the source cannot show it."""
+    history = package_history(holder.owner or "")
+    installed = dotted(runtime.version[:2]) if holder.owner == STDLIB else runtime.version_of(holder.owner or "")
+    return history is None or history.lookup(path).suggests_absence(installed or "")
 
 
 def was_removed(runtime: Runtime, holder: Module, path: str, *, is_module: bool) -> bool:

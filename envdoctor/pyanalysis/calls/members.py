@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls import classes
-from envdoctor.pyanalysis.calls.changes import is_known_present, path_in_history
+from envdoctor.pyanalysis.calls.changes import path_in_history, suggests_absence
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of, module_attribute
 from envdoctor.pyanalysis.calls.values import (
@@ -155,7 +155,7 @@ def _report_missing(frame: Frame, owner: Value, options: list[Value], name: str,
     written = classes.has_only_written_members(cls, or_data=False)
     if not (path or written or (called and classes.has_only_written_members(cls, or_data=True))):
         return
-    if path and not written and is_known_present(frame.walker.imports.runtime, foreign[0].body.module, path):
+    if path and not written and not suggests_absence(frame.walker.imports.runtime, foreign[0].body.module, path):
         return
     if shims.subclass_may_define(frame, cls, name):
         return

@@ -28,9 +28,10 @@ class Shims:
         """Whether the class's own methods assign the attribute, or its `__getattr__` may supply it."""
         word = re.escape(name)
         assigned = re.compile(rf"\.{word}\b *(?:[,:][^=\n(]*)?=[^=]|\bas \w+\.{word}\b|setattr\(\w+, *.{word}\b")
+        looped = re.compile(rf"""\bfor \w+ in [\[(][^:]*["']{word}["'][^:]*:\s+setattr\(self\b""")
         served = re.compile(rf"""["']{word}["']|\bgetattr\(|(?i:warn|deprecat)|{_TAKES_NAME_APART}""")
         return any(
-            (name in one.text and assigned.search(one.text))
+            (name in one.text and (assigned.search(one.text) or looped.search(one.text)))
             or any(served.search(block.text) for block in one.body.binders("__getattr__"))
             for one in classes.ancestors(cls)
         )

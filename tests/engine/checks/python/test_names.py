@@ -76,6 +76,22 @@ def test_a_module_that_computes_names_lacks_one_that_left_no_trace(env, check):
         assert ["contextfilter" in finding["message"] for finding in check()] == [True] * errors
 
 
+def test_a_computed_name_that_only_later_releases_declare_may_exist(env, check):
+    computes = "globals().update({name + '_r': 1 for name in ['RdBu']})"
+    env.install("matplotlib", "3.6.3", {"matplotlib/__init__.py": "", "matplotlib/cm.py": computes})
+    env.install("front", "1.0", {"front.py": "from matplotlib.cm import RdBu_r"})
+    assert (env.run("import front").returncode, check()) == (0, [])
+
+
+def test_attributes_that_a_loop_sets_exist(env, check):
+    source = "class finfo:\n def __init__(self):\n  for word in ['iexp', 'resolution']:\n   setattr(self, word, 1)"
+    program = "from numpy import finfo\nfinfo().resolution"
+    write_files(".", {"train.py": program})
+    for text, fails in ((source, False), (source.replace("resolution", "other"), True)):
+        env.install("numpy", "1.26.4", {"numpy/__init__.py": text})
+        assert (bool(env.run(program).returncode), bool(check("--for", "train.py"))) == (fails, fails)
+
+
 def test_a_getattr_that_takes_the_name_apart_may_serve_a_former_property(env, check):
     tokenizer = """
         class PreTrainedTokenizerBase:
