@@ -135,17 +135,17 @@ def generated(folder, packages, modules=40):
 def after_a_change(environment, variables):
     """Time a check after a small install, and one in a second environment of the same packages."""
     copy = os.path.abspath(".copy")
-    fresh = f'rm -rf {copy}; cp -al "$1" {copy}'  # as uv links files from its cache
-    subprocess.run(["sh", "-c", fresh, "-", environment], check=True)
+
+    def relink():  # as uv links files from its cache
+        subprocess.run(["sh", "-c", 'rm -rf "$2"; cp -al "$1" "$2"', "-", environment, copy], check=True)
+
+    relink()
     site = next(Path(copy).glob("lib/python*/site-packages"))
     count = itertools.count()
 
     def install():
         name = f"small{next(count)}"
         lay_out(site, name, {f"{name}.py": "import os\n"})
-
-    def relink():
-        subprocess.run(["sh", "-c", fresh, "-", environment], check=True)
 
     theirs = [f"{environment}/bin/python", "-c", "import torch, tensorflow"]
     return [ratio([DOCTOR, "check", copy], theirs, variables, 3, before=change) for change in (install, relink)]

@@ -185,7 +185,7 @@ def _prefix_of(snapshot: Snapshot) -> str:
 def _wanted(install: Sequence[str]) -> installing.Wanted:
     requirements, files = [], []
     for word in install:
-        if os.path.isfile(word) and not word.endswith(".whl"):
+        if _is_project_file(word):
             files.append(_project_file(word))
         elif word.endswith((".txt", ".in", ".toml", ".lock", ".yml", ".yaml")) and "@" not in word:
             raise InputError(f"{word}: No such file")  # it is also a valid name, which anybody could publish
@@ -199,6 +199,10 @@ def _wanted(install: Sequence[str]) -> installing.Wanted:
     return installing.Wanted(tuple(filter(None, requirements)), tuple(files))
 
 
+def _is_project_file(word: str) -> bool:
+    return os.path.isfile(word) and not word.endswith(".whl")
+
+
 def _project_file(path: str) -> ProjectFile:
     file = next(iter(open_document(path).project_files), None)
     if file is None:
@@ -210,7 +214,7 @@ def _project_file(path: str) -> ProjectFile:
 
 def _not_honoured(install: Sequence[str]) -> Iterator[str]:
     """Say what these files ask for beyond versions, before the user agrees to the install."""
-    for path in (word for word in install if os.path.isfile(word) and not word.endswith(".whl")):
+    for path in filter(_is_project_file, install):
         text = decode_text(Path(path).read_bytes()) or ""
         if re.search(r"--hash[= ]|sha256", text):
             yield f"The hashes in {path} are not verified. For that, install the file with its own tool."

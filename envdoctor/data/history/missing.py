@@ -65,9 +65,9 @@ def missing_name(
         return None
     later = [release for release in name.present if release.parsed > version]
     earlier = [release for release in name.present if release.parsed < version]
-    if not later and earlier[-1].parsed.major == 1 and _KEPT_IN_COMPAT.match(path):
-        name = replace(name, moved_to=path.replace(".", ".compat.v1.", 1))
     if not later:
+        if earlier[-1].parsed.major == 1 and _KEPT_IN_COMPAT.match(path):
+            name = replace(name, moved_to=path.replace(".", ".compat.v1.", 1))
         return _removed(history, name, what, earlier, python)
     added = _added(history, name, what, later, python)
     # A name that went and came back, as `numpy.bool` did, is more often used by old code than by new.

@@ -43,7 +43,7 @@ class DistributionCache:
         self._key = (digest(b"".join(map(_source, readers))), sys.version, key)
         self._entries: dict[str, _Entry] = {}
 
-    def get(self, path: str, size: int | None = None) -> Any:
+    def get(self, path: str, size: int) -> Any:
         entry, name = self._locate(path, size)
         return entry.records.get(name) if entry else None
 
@@ -66,12 +66,11 @@ class DistributionCache:
             evict(self._folder, MAX_BYTES, MAX_ENTRIES)
         self._entries.clear()
 
-    def _locate(self, path: str, size: int | None) -> tuple[_Entry | None, str]:
+    def _locate(self, path: str, size: int) -> tuple[_Entry | None, str]:
         """Files of the project, of editable installs and of an unexpected size have no entry."""
         for one in self._inventory.claimants(path):
-            if size is None or one.files[path] in (None, size):
-                package = one.package
-                name = path.removeprefix(package.location or "").removeprefix(self._prefix)
+            if one.files[path] in (None, size):
+                name = path.removeprefix(one.package.location or "").removeprefix(self._prefix)
                 return self._entry(one.record, _identity(one)), name
         if "-packages/" not in path and (folder := next((f for f in self._standard if is_within(path, f)), None)):
             return self._entry(folder, (folder, self._version)), path
@@ -80,7 +79,7 @@ class DistributionCache:
     def _entry(self, place: str, distribution: object) -> _Entry | None:
         if self._folder and place not in self._entries:
             path = self._path(distribution)
-            body = read_entry(path)
+            body = read_entry(path, MAX_BYTES)
             self._entries[place] = _Entry(path, marshal.loads(body) if body else {})
         return self._entries.get(place)
 

@@ -22,11 +22,11 @@ def is_settled(changed_ns: int, now_ns: int) -> bool:
     return changed_ns < now_ns - (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS)
 
 
-def read_entry(path: str) -> bytes | None:
-    """Return `None` if the file is absent, unreadable or damaged."""
+def read_entry(path: str, max_bytes: int) -> bytes | None:
+    """Return `None` if the file is absent, unreadable, damaged or too large."""
     try:
         with open(path, "rb") as file:
-            checksum, body = file.read(9), file.read()
+            checksum, body = file.read(9), file.read(min(os.fstat(file.fileno()).st_size, max_bytes))
     except OSError:
         return None
     if checksum != _checksum(body):

@@ -88,7 +88,7 @@ def _project_names(machine: Machine, path: str) -> object:
 
 def _load(path: str, machine: Machine) -> Snapshot | None:
     try:
-        entry = json.loads(read_entry(path) or b"")
+        entry = json.loads(read_entry(path, MAX_BYTES) or b"")
         if _current_state(machine, entry["dependencies"])[0] != entry["answers"]:
             return None
         return decode(Snapshot, entry["snapshot"])
@@ -135,11 +135,10 @@ def _file_lock(path: str) -> Iterator[bool]:
 
 
 def _try_lock(descriptor: int, *, shared: bool) -> bool:
-    if sys.platform != "win32":
-        import fcntl
+    import fcntl
 
-        try:
-            fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
+    try:
+        fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
     return True

@@ -27,18 +27,20 @@ def path_in_history(places: Iterable[tuple[Module, str]], keyword: str | None = 
 def suggests_absence(runtime: Runtime, holder: Module, path: str) -> bool:
     """Whether the history speaks for a name being gone, where the source cannot show it."""
     history = package_history(holder.owner or "")
-    installed = dotted(runtime.version[:2]) if holder.owner == STDLIB else runtime.version_of(holder.owner or "")
-    return history is None or history.lookup(path).suggests_absence(installed or "")
+    return history is None or history.lookup(path).suggests_absence(_installed(runtime, holder) or "")
 
 
 def was_removed(runtime: Runtime, holder: Module, path: str, *, is_module: bool) -> bool:
     """Whether an earlier release had this module or name, and the installed one is known not to."""
     history = package_history(holder.owner or "")
-    installed = dotted(runtime.version[:2]) if holder.owner == STDLIB else runtime.version_of(holder.owner or "")
-    if history is None or (version := parse_version(installed)) is None:
+    if history is None or (version := parse_version(_installed(runtime, holder))) is None:
         return False
     name = history.lookup(path, module=is_module)
     return name.has(str(version)) is False and any(release.parsed < version for release in name.present)
+
+
+def _installed(runtime: Runtime, holder: Module) -> str | None:
+    return dotted(runtime.version[:2]) if holder.owner == STDLIB else runtime.version_of(holder.owner or "")
 
 
 def _paths(module: str, name: str) -> Iterator[str]:
