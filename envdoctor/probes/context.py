@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 from envdoctor.binary.binaries import Binaries
 from envdoctor.model.findings import Skipped
 from envdoctor.model.machine import Machine
 from envdoctor.model.system import Interpreter, System
-from envdoctor.probes.cache.binaries import CachedBinaries
+from envdoctor.probes.cache.shared import SharedCache
 from envdoctor.probes.packages.inventory import Inventory
+
+Given = TypeVar("Given")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,12 @@ class Context:
     inventory: Inventory
     skipped: list[Skipped]  # a probe appends what it could not examine
     builtins: frozenset[str] | None = None  # modules compiled into the interpreter, if it could be asked
-    cache: bool = False  # whether what is read from each distribution may be kept
+    cache: SharedCache | None = None
 
     @cached_property
     def binaries(self) -> Binaries:
-        return Binaries(self.machine.view, self.system.machine, self.cached_binaries)
+        return Binaries(self.machine.view, self.system.machine, self.cache.binaries if self.cache else None)
 
-    @cached_property
-    def cached_binaries(self) -> CachedBinaries | None:
-        return CachedBinaries(self.inventory, self.interpreter, self.system.machine) if self.cache else None
+    def reuse(self, work: Callable[[Given], T], given: Given, key: object) -> T:
+        """Return `work(given)`, from the cache if it can. See `PartCache`."""
+        return self.cache.parts.reuse(work, given, key) if self.cache else work(given)

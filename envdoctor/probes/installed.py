@@ -13,6 +13,7 @@ from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.builds import probe_builds
+from envdoctor.probes.cache.shared import open_shared_cache
 from envdoctor.probes.context import Context
 from envdoctor.probes.gpu.cuda_toolkit import probe_cuda
 from envdoctor.probes.imports import probe_imports
@@ -41,7 +42,8 @@ def probe_installed(
     skipped: list[Skipped] = []
     progress("reading the packages")
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
-    context = Context(machine, interpreter, system, inventory, skipped, builtins, cache)
+    shared = open_shared_cache(machine, interpreter, system, inventory) if cache else None
+    context = Context(machine, interpreter, system, inventory, skipped, builtins, shared)
     files = guarded("files", lambda: probe_integrity(context), None, skipped)
     progress("following the imports")
     imports, roots, calls = guarded(
@@ -51,8 +53,8 @@ def probe_installed(
     native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
     cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
     builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
-    if context.cached_binaries:
-        context.cached_binaries.save()
+    if shared:
+        shared.binaries.records.save()
     tested = None
     if import_tests:
         from envdoctor.probes.import_tests import probe_import_tests

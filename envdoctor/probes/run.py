@@ -52,7 +52,7 @@ def collect(
     def probe() -> Snapshot:
         from envdoctor.probes.installed import probe_installed  # a cached run never needs those probes
 
-        variables = machine.variables if import_tests else TrackingVariables(machine.variables, view.asked)
+        variables = machine.variables if import_tests else TrackingVariables(machine.variables, view.asked["variable"])
         watched = replace(machine, view=view, variables=variables)
         with _without_gc():
             found = probe_installed(watched, interpreter, system, builtins, gpu, program, import_tests, progress, cache)
@@ -61,7 +61,7 @@ def collect(
 
     if cache and (machine.live or machine.foreign) and not import_tests and not any(item.crashed for item in skipped):
         key = (interpreter, system.os, system.machine, system.libc, sorted(builtins or ()), machine.project, program)
-        found = cached(machine, key, view.asked, probe)
+        found = cached(machine, key, view, probe)
     else:
         found = probe()
     image = guarded("cuda-compat", lambda: probe_compat(machine), machine.image, skipped)

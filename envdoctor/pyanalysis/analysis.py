@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import posixpath
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
@@ -18,6 +18,7 @@ from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.interpreter.nodes import deferred_imports
 from envdoctor.pyanalysis.modules import Edge, Module, Raised
 from envdoctor.pyanalysis.order import ImportOrder, native_steps
+from envdoctor.pyanalysis.outcome import Importer, Outcome
 from envdoctor.pyanalysis.shadows import shadowed_copy_has_name
 from envdoctor.pyanalysis.syntax import parse
 
@@ -48,10 +49,6 @@ class ImportAnalysis:
         self.programs: dict[Module, Script] = {}
         self._roots: list[tuple[Root, list[Module]]] = []
         self._broken: dict[ImportFault, list[BrokenRoot]] = {}
-
-    @property
-    def scripts(self) -> list[Module]:
-        return list(self.programs)
 
     def add_package(self, name: str, owner: str, role: Literal["main", "side"]) -> Module | None:
         """Import a top-level module with its lazy exports. Return `None` if there is no such module."""
@@ -130,11 +127,12 @@ class ImportAnalysis:
                 self.add_script(Script(name, main.path, source, path, package=module.package, owner=module.owner))
         return True
 
-    def add_conditional_imports(self) -> None:
-        """Report the broken packages that the project imports in a function or behind a condition."""
+    def add_conditional_imports(self, known: Collection[ImportFault] = ()) -> None:
+        """Report the broken packages that the project imports in a function or behind a condition, unless `known`."""
         for importer in (module for module in self._reached() if module.owner == PROJECT):
             for target in (edge.target for edge in importer.edges if edge.target and not edge.guarded):
-                is_new = target.failure and not any(fault in self._broken for fault in target.failure.faults())
+                faults = target.failure.faults() if target.failure else None
+                is_new = faults and not any(fault in self._broken or fault in known for fault in faults)
                 if is_new and target.owner and target.owner not in (PROJECT, STDLIB) and not _has_own_parent(target):
                     self._note(target, BrokenRoot(target.name, target.owner, "main"))
 
@@ -162,19 +160,29 @@ class ImportAnalysis:
             role: Literal["part", "submodule"] = "part" if mostly else "submodule"
             self._broken[orphans[0]] = [BrokenRoot(fault.module, owner, role) for fault in orphans[:5]]
 
-    def roots(self) -> tuple[Root, ...]:
-        orders = ImportOrder(certain=False), ImportOrder(certain=True)
-        return tuple(replace(root, steps=native_steps(starts, *orders)) for root, starts in self._roots)
-
-    def faults(self) -> tuple[ImportFault, ...]:
-        imported = self._imported_by_others() if self._broken else set()
-        return tuple(
-            replace(
-                self._in_its_cell(fault),
-                roots=tuple(replace(root, imported=root.module in imported) for root in dict.fromkeys(roots)),
-                shadowed_copy_has_name=shadowed_copy_has_name(self.imports, fault),
-            )
-            for fault, roots in self._broken.items()
+    def outcome(self, places: Collection[str]) -> Outcome:
+        """`places` are the entries of `sys.path` that come from outside the environment."""
+        imports, orders = self.imports, (ImportOrder(certain=False), ImportOrder(certain=True))
+        folders = tuple(f"{place.rstrip('/')}/" for place in places)
+        outside = {module for module in imports.loaded if module.spec.path.startswith(folders)}
+        notable = outside | {module for module in imports.loaded if module.failure}
+        everyone = (*imports.modules.values(), *self.programs) if notable else ()
+        edges = [(one, edge.target, edge.guarded) for one in everyone for edge in one.edges if edge.target in notable]
+        return Outcome(
+            roots=tuple(replace(root, steps=native_steps(starts, *orders)) for root, starts in self._roots),
+            faults={fault: self._reported(fault, roots) for fault, roots in self._broken.items()},
+            imported=frozenset(
+                target.name
+                for one, target, guarded in edges
+                if target.failure and target.owner != one.owner and not guarded
+            ),
+            importers=frozenset(
+                Importer(_top(target), one.owner, one.failure is not None)
+                for one, target, _ in edges
+                if target in outside and _top(one) != _top(target)
+            ),
+            outside=frozenset(map(_top, outside)),
+            scripts=len(self.programs),
         )
 
     def owners_reached(self) -> set[str]:
@@ -184,14 +192,9 @@ class ImportAnalysis:
         starts = [module for _, modules in self._roots for module in modules]
         return sorted(ImportOrder(certain=False).walk(starts).seen, key=lambda module: module.name)
 
-    def _imported_by_others(self) -> set[str]:
-        """Return the failing modules that another distribution, or the project, imports without a guard."""
-        return {
-            edge.target.name
-            for module in (*self.imports.modules.values(), *self.programs)
-            for edge in module.edges
-            if edge.target and edge.target.failure and edge.target.owner != module.owner and not edge.guarded
-        }
+    def _reported(self, fault: ImportFault, roots: list[BrokenRoot]) -> ImportFault:
+        has_name = shadowed_copy_has_name(self.imports, fault)
+        return replace(self._in_its_cell(fault), roots=tuple(dict.fromkeys(roots)), shadowed_copy_has_name=has_name)
 
     def _in_its_cell(self, fault: ImportFault) -> ImportFault:
         starts = next((script.cell_starts for script in self.programs.values() if script.path == fault.path), ())
@@ -204,6 +207,10 @@ class ImportAnalysis:
         for fault in module.failure.faults() if module.failure else ():
             line = module.failure.lines.get(fault) if module.failure and has_lines else None
             self._broken.setdefault(fault, []).append(replace(root, line=line))
+
+
+def _top(module: Module) -> str:
+    return module.name.partition(".")[0]
 
 
 def _has_own_parent(module: Module) -> bool:

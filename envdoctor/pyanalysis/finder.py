@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from envdoctor.data.stdlib import standard_library
-from envdoctor.model.files import MAX_READ, FileView, Kind, entries, kind_of
+from envdoctor.model.files import MAX_READ, FileView, Kind, kind_of
 from envdoctor.pyanalysis.summary import ModuleSummary
 
 
@@ -35,6 +35,7 @@ class Runtime:
     owner_of: Callable[[str], str | None]  # a package's key, "python" or "project", by a module's path
     recorded_size: Callable[[str], int | None]
     files_of: Callable[[str], Iterable[str]]  # by owner
+    compiled_in: Callable[[str], Iterable[str]]  # the names of a folder's extension modules, for any Python
     project: str | None = None  # the user's working folder
     builtins: frozenset[str] | None = None
     redirects: Mapping[str, str] = field(default_factory=dict)  # editable installs: a module, and its path
@@ -113,7 +114,7 @@ class Finder:
         """Return an extension module of this name that this Python ignores, because it was built for another."""
         for folder in folders:
             if folder not in self._compiled:
-                files = sorted(file for file in entries(self.view, folder) if file.endswith((".so", ".pyd")))
+                files = self.runtime.compiled_in(folder)
                 self._compiled[folder] = {file.partition(".")[0]: f"{folder}/{file}" for file in files}
             if name in self._compiled[folder]:
                 return self._compiled[folder][name]

@@ -35,6 +35,7 @@ class ImportSystem:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.finder = runtime, Finder(runtime)
         self.modules: dict[str, Module] = {}
+        self.loaded: list[Module] = []  # those that `switch_path` has put aside too
         self.stack: list[Module] = []
         self.preloaded: list[Module] = []  # scripts that run before the others, as conftest.py does
         self.attributes = AttributeLookup(self)
@@ -77,6 +78,7 @@ class ImportSystem:
         else:
             owner = STDLIB if standard_library().ever_had(name) else None
         module = self.modules[name] = Module(name, spec, owner, parent)
+        self.loaded.append(module)
         module.may_raise = spec is OPAQUE and name not in (self.runtime.builtins or standard_library().built_in)
         if spec.kind == "source" and len(self.stack) >= MAX_NESTING:
             skip(f"{name} was not examined: it is more than {MAX_NESTING} imports deep")

@@ -8,16 +8,15 @@ from envdoctor.model.files import entries, is_within
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import ImportFault, Shadow
 from envdoctor.model.packages import Place
-from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.finder import Finder
+from envdoctor.pyanalysis.outcome import Importer
 from envdoctor.pyanalysis.resolver import ModuleResolver
 from envdoctor.pyanalysis.scan.search import may_define
 
 
-def find_shadows(
-    resolver: ModuleResolver, places: Mapping[str, Place], scripts: Collection[Module]
-) -> Iterator[Shadow]:
+def find_shadows(finder: Finder, places: Mapping[str, Place], everyone: Collection[Importer]) -> Iterator[Shadow]:
     """Yield the shadowing modules in `places`, the entries of `sys.path` that come from outside the environment."""
-    runtime, finder = resolver.runtime, resolver.finder
+    runtime = finder.runtime
     for index, entry in enumerate(runtime.path):
         names = {name.partition(".")[0] for name in entries(runtime.view, entry)} if entry in places else ()
         for name in sorted(filter(str.isidentifier, names)):
@@ -28,7 +27,7 @@ def find_shadows(
             if winner is None or not is_within(winner.path, entry) or winner.path == hidden.path:
                 continue
             if runtime.view.realpath(winner.path) != runtime.view.realpath(hidden.path):
-                importers = _importers(resolver, name, scripts)
+                importers = [one for one in everyone if one.module == name]
                 owner = runtime.owner_of(winner.path)
                 yield Shadow(
                     module=name,
@@ -40,16 +39,8 @@ def find_shadows(
                     affected_importers=tuple(
                         sorted({one.owner for one in importers if one.owner and one.owner not in (owner, PROJECT)})
                     ),
-                    used_by_project=any(one.owner == PROJECT and not one.failure for one in importers),
+                    used_by_project=any(one.owner == PROJECT and not one.fails for one in importers),
                 )
-
-
-def _importers(resolver: ModuleResolver, name: str, scripts: Collection[Module]) -> list[Module]:
-    def is_part(module: Module | None) -> bool:
-        return module is not None and module.name.partition(".")[0] == name
-
-    everyone = (*resolver.modules.values(), *scripts)
-    return [one for one in everyone if not is_part(one) and any(is_part(edge.target) for edge in one.edges)]
 
 
 def shadowed_copy_has_name(resolver: ModuleResolver, fault: ImportFault) -> bool:

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import marshal
 import os
-import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any
 
 from envdoctor.model.files import is_within
 from envdoctor.model.system import Interpreter
 from envdoctor.probes.cache.folder import digest, evict, read_entry, write_entry
 from envdoctor.probes.packages.inventory import Installation, Inventory
-from envdoctor.util.folders import cache_folder
 
 MAX_BYTES = 256 * 1024 * 1024
 MAX_ENTRIES = 4096
@@ -33,14 +29,11 @@ class DistributionCache:
     The entry's key says only where to look. Whoever reads a record must check it against the file.
     """
 
-    def __init__(self, inventory: Inventory, interpreter: Interpreter, readers: Sequence[str], key: object) -> None:
-        """`readers` are the folders and files of our code that make the records. `key` is what else they depend on."""
-        self._inventory, self._prefix = inventory, interpreter.prefix or ""
+    def __init__(self, folder: str, inventory: Inventory, interpreter: Interpreter, key: object) -> None:
+        """`key` is all that the records depend on, besides the files."""
+        self._folder, self._inventory, self._key = folder, inventory, key
+        self._prefix, self._version = interpreter.prefix or "", interpreter.version
         self._standard = [entry.path for entry in interpreter.path if entry.place == "stdlib"]
-        self._version = interpreter.version
-        folder = cache_folder()
-        self._folder = folder and os.path.join(folder, "distributions")
-        self._key = (digest(b"".join(map(_source, readers))), sys.version, key)
         self._entries: dict[str, _Entry] = {}
 
     def get(self, path: str, size: int) -> Any:
@@ -49,7 +42,7 @@ class DistributionCache:
 
     def has(self, installation: Installation) -> bool:
         """Whether any check has read this distribution before."""
-        return bool(self._folder) and os.path.exists(self._path(_identity(installation)))
+        return os.path.exists(self._path(_identity(installation)))
 
     def put(self, path: str, size: int, record: object) -> None:
         """Keep a record that `marshal` can write."""
@@ -62,7 +55,7 @@ class DistributionCache:
         changed = [entry for entry in self._entries.values() if entry.changed]
         for entry in changed:
             write_entry(entry.path, marshal.dumps(entry.records))
-        if changed and self._folder:
+        if changed:
             evict(self._folder, MAX_BYTES, MAX_ENTRIES)
         self._entries.clear()
 
@@ -76,23 +69,16 @@ class DistributionCache:
             return self._entry(folder, (folder, self._version)), path
         return None, path
 
-    def _entry(self, place: str, distribution: object) -> _Entry | None:
-        if self._folder and place not in self._entries:
+    def _entry(self, place: str, distribution: object) -> _Entry:
+        if place not in self._entries:
             path = self._path(distribution)
             body = read_entry(path, MAX_BYTES)
             self._entries[place] = _Entry(path, marshal.loads(body) if body else {})
-        return self._entries.get(place)
+        return self._entries[place]
 
     def _path(self, distribution: object) -> str:
-        return os.path.join(self._folder or "", digest(ascii((self._key, distribution)).encode()))
+        return os.path.join(self._folder, digest(ascii((self._key, distribution)).encode()))
 
 
 def _identity(installation: Installation) -> object:
     return installation.package.key, installation.package.version, installation.package.tags
-
-
-def _source(name: str) -> bytes:
-    """Our version number does not change with every commit, so the code itself is part of the key."""
-    found = resources.files("envdoctor") / name
-    files = sorted(found.iterdir(), key=lambda file: file.name) if found.is_dir() else [found]
-    return b"".join(file.read_bytes() for file in files if file.name.endswith(".py"))

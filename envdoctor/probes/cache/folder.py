@@ -9,6 +9,9 @@ import zlib
 
 from envdoctor.util.atomic import write_atomically
 
+# A file's inode number, size, mtime and ctime. Its device's number differs between the nodes of a cluster.
+Stamp = tuple[int, int, int, int]
+
 # A file that is written twice within one tick of its file system's clock may show the same times.
 _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
@@ -17,9 +20,11 @@ def digest(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
-def is_settled(changed_ns: int, now_ns: int) -> bool:
-    """Whether a later change to a file would show in its times."""
-    return changed_ns < now_ns - (_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS)
+def stamp_of(inode: int, size: int, modified_ns: int, changed_ns: int, now_ns: int) -> Stamp | None:
+    """Return `None` if a later change might not show: the file has only just changed, or is in an image."""
+    last = max(modified_ns, changed_ns) if os.name == "nt" else changed_ns
+    settled = 0 < last < now_ns - (_TICK_NS if last % 1_000_000_000 else _COARSE_TICK_NS)
+    return (inode, size, modified_ns, changed_ns) if settled else None
 
 
 def read_entry(path: str, max_bytes: int) -> bytes | None:

@@ -12,11 +12,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from envdoctor.probes.cache.folder import is_settled
+from envdoctor.probes.cache.folder import Stamp, stamp_of
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, flat_imports, summarize
 from envdoctor.pyanalysis.summary import ModuleSummary
-
-Stamp = tuple[int, int, int, int]  # a file's inode number, size, mtime and ctime
 
 
 class Scanned(NamedTuple):
@@ -24,12 +22,6 @@ class Scanned(NamedTuple):
     content: bytes  # the file's digest
     package: str  # as given to `summarize`
     summary: bytes  # marshalled
-
-
-def stamp_of(inode: int, size: int, modified_ns: int, changed_ns: int) -> Stamp | None:
-    """Return `None` for a file that has only just changed, and for one in an image, which has no times."""
-    usable = changed_ns and is_settled(max(modified_ns, changed_ns) if os.name == "nt" else changed_ns, time.time_ns())
-    return (inode, size, modified_ns, changed_ns) if usable else None
 
 
 def content_of(source: bytes) -> bytes:
@@ -56,7 +48,7 @@ def _scan(site: str, path: str, version: tuple[int, ...]) -> tuple[Scanned, Modu
         found = os.stat(path)
         if not stat.S_ISREG(found.st_mode) or found.st_size >= MAX_SOURCE:
             return None
-        stamp = stamp_of(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+        stamp = stamp_of(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns, time.time_ns())
         with open(path, "rb") as file:
             source = file.read()
     except OSError:  # the analysis meets the same error, and reports it

@@ -1,7 +1,7 @@
 """The results of the slow probes, kept until anything that they looked at changes.
 
-An entry lists every file and variable that the probes depended on, with a digest of their state. Using it
-means computing that digest again, which is one `stat` for each file.
+An entry lists every file and variable that the probes depended on, with its state. Using it means reading that
+state again, which is one `stat` for each file.
 """
 
 from __future__ import annotations
@@ -12,24 +12,30 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.machine import Machine
 from envdoctor.model.release import __version__
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.probes.cache.folder import digest, evict, is_settled, read_entry, write_entry
-from envdoctor.probes.cache.tracking import FAILED, Dependency, without_data
+from envdoctor.probes.cache.folder import digest, evict, read_entry, stamp_of, write_entry
+from envdoctor.probes.cache.tracking import NOT_A_FILE, TrackingView, without_data
 from envdoctor.util.folders import PACKAGE, cache_folder
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_ENTRIES = 64
 WAIT_SECONDS = 30  # for another rank that is making the same entry
+BATCH = 64  # files
+SLOW_BATCH_SECONDS = 0.004  # a local disk takes a tenth of this; a cluster's file system asks a server each time
+SLOW_THREADS = 32
+
+# The state of a path is one of these, or else the hash of its stamp.
+_ABSENT, _UNLISTED_FOLDER, _UNREADABLE = 0, 1, 2
+_File = tuple[str, int]  # a path and its state
 
 
-def cached(machine: Machine, key: object, asked: set[Dependency], probe: Callable[[], Snapshot]) -> Snapshot:
-    """`probe` adds to `asked` as it goes. `key` is all else that its result depends on."""
+def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[], Snapshot]) -> Snapshot:
+    """`probe` must ask through `view`. `key` is all else that its result depends on."""
     folder = cache_folder()
     if folder is None:
         return probe()
@@ -41,42 +47,83 @@ def cached(machine: Machine, key: object, asked: set[Dependency], probe: Callabl
             return found
         started = time.time_ns()
         snapshot = probe()
-        if not any(item.crashed for item in snapshot.skipped) and all(kind != FAILED for kind, _ in asked):
-            _store(path, machine, asked | _own_code(), snapshot, started)
+        if not view.failed and not any(item.crashed for item in snapshot.skipped):
+            _store(path, machine, view, snapshot, started)
         return snapshot
 
 
-def _own_code() -> set[Dependency]:
+def _load(path: str, machine: Machine) -> Snapshot | None:
+    try:
+        entry = json.loads(read_entry(path, MAX_BYTES) or b"")
+        if _are_unchanged(list(entry["files"].items())) and _answers(machine, entry["asked"]) == entry["answers"]:
+            return decode(Snapshot, entry["snapshot"])
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        pass
+    return None
+
+
+def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, started: int) -> None:
+    files = {name: _UNLISTED_FOLDER if found else _ABSENT for name, found in view.stats.items()}
+    for name, found in view.stats.items():
+        if found and (found.kind != "dir" or view.has_listed(name)):
+            if (stamp := stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, started)) is None:
+                return  # it changed while the probes ran, or just before
+            files[name] = hash(stamp)
+    files |= {name: _current_state(name) for name in (*view.unreadable, *_own_code())}
+    asked = {how: sorted(what) for how, what in view.asked.items()}
+    entry = {"files": files, "asked": asked, "answers": _answers(machine, asked)}
+    write_entry(path, json.dumps({**entry, "snapshot": encode(snapshot, compact=True)}).encode())
+    evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
+
+
+def _own_code() -> list[str]:
     if not os.path.isdir(PACKAGE):
-        return {("stat", os.path.dirname(PACKAGE))}  # the zipapp
+        return [os.path.dirname(PACKAGE)]  # the zipapp
+    if os.path.dirname(PACKAGE).endswith("-packages"):
+        return [f"{PACKAGE}/__init__.py"]  # an installer replaces all the files
     files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return {("stat", file) for file in files if isinstance(file, str) and file.startswith(PACKAGE)}
+    return [file for file in files if isinstance(file, str) and file.startswith(PACKAGE)]
 
 
-def _current_state(machine: Machine, dependencies: dict[str, list[str]]) -> tuple[str, int]:
-    """Return the digest of the dependencies, and the latest time at which one of the files may have changed."""
-    answers: list[Any] = []
-    latest = 0
-    for how in ("stat", "content"):
-        for path in dependencies.get(how, ()):
-            try:
-                found = os.stat(path)
-            except (OSError, ValueError) as error:
-                answers.append(getattr(error, "errno", None))
-                continue
-            if how == "stat" and stat.S_ISDIR(found.st_mode):
-                answers.append(found.st_mode)  # nobody looked inside
-            else:  # not the device's number, which differs between the nodes that mount one file system
-                changed = max(found.st_ctime_ns, found.st_mtime_ns) if os.name == "nt" else found.st_ctime_ns
-                answers.append((found.st_ino, found.st_size, found.st_mtime_ns, changed))
-                latest = max(latest, changed)
-    view = machine.view
-    answers += map(view.readlink, dependencies.get("link", ()))
-    answers += map(view.realpath, dependencies.get("real", ()))
-    answers += (os.access(path, os.R_OK) for path in dependencies.get("access", ()))
-    answers += map(machine.variables.get, dependencies.get("variable", ()))
-    answers += (_project_names(machine, path) for path in dependencies.get("project", ()))
-    return digest(ascii(answers).encode()), latest
+def _current_state(path: str, before: int | None = None) -> int:
+    try:
+        found = os.stat(path)
+    except (OSError, ValueError) as error:
+        return _ABSENT if getattr(error, "errno", None) in NOT_A_FILE else _UNREADABLE
+    if before == _UNLISTED_FOLDER and stat.S_ISDIR(found.st_mode):
+        return before
+    return hash((found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+
+
+def _are_unchanged(files: Sequence[_File]) -> bool:
+    """Where each `stat` waits for a server, many are sent at once. On a local disk, threads would only slow it."""
+
+    def holds(start: int) -> bool:
+        return all(_current_state(path, state) == state for path, state in files[start : start + BATCH])
+
+    started = time.monotonic()
+    for done, start in enumerate(batches := range(0, len(files), BATCH), 1):
+        if not holds(start):
+            return False
+        if done >= 4 and time.monotonic() - started > done * SLOW_BATCH_SECONDS:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with contextlib.suppress(RuntimeError), ThreadPoolExecutor(SLOW_THREADS) as pool:  # if threads can start
+                return all(pool.map(holds, batches[done:]))
+            return all(map(holds, batches[done:]))
+    return True
+
+
+def _answers(machine: Machine, asked: dict[str, list[str]]) -> str:
+    """Return the digest of all that a `stat` does not show."""
+    questions: dict[str, Callable[[str], object]] = {
+        "link": machine.view.readlink,
+        "real": machine.view.realpath,
+        "access": lambda path: os.access(path, os.R_OK),
+        "variable": machine.variables.get,
+        "project": lambda path: _project_names(machine, path),
+    }
+    return digest(ascii([list(map(questions[how], what)) for how, what in asked.items()]).encode())
 
 
 def _project_names(machine: Machine, path: str) -> object:
@@ -84,28 +131,6 @@ def _project_names(machine: Machine, path: str) -> object:
         return sorted((without_data(machine.view.listdir(path)) or {}).items())
     except OSError as error:
         return error.errno
-
-
-def _load(path: str, machine: Machine) -> Snapshot | None:
-    try:
-        entry = json.loads(read_entry(path, MAX_BYTES) or b"")
-        if _current_state(machine, entry["dependencies"])[0] != entry["answers"]:
-            return None
-        return decode(Snapshot, entry["snapshot"])
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        return None
-
-
-def _store(path: str, machine: Machine, asked: set[Dependency], snapshot: Snapshot, started: int) -> None:
-    dependencies: dict[str, list[str]] = {}
-    for how, what in sorted(asked):
-        dependencies.setdefault(how, []).append(what)
-    answers, latest = _current_state(machine, dependencies)
-    if not is_settled(latest, started):
-        return  # something changed while it was being read, or just before
-    body = json.dumps({"dependencies": dependencies, "answers": answers, "snapshot": encode(snapshot, compact=True)})
-    write_entry(path, body.encode())
-    evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
 
 
 @contextlib.contextmanager

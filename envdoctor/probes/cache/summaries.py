@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import marshal
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from envdoctor.model.files import FileStat, FileView
 from envdoctor.model.system import Interpreter
-from envdoctor.probes.cache.distributions import DistributionCache
-from envdoctor.probes.cache.scanning import Scanned, content_of, forget_folders, likely_imports, stamp_of
+from envdoctor.probes.cache.folder import stamp_of
+from envdoctor.probes.cache.scanning import Scanned, content_of, forget_folders, likely_imports
+from envdoctor.probes.cache.shared import SharedCache
 from envdoctor.probes.cache.workers import Workers
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
 from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.specs.versions import numbers
 
-_READERS = ("pyanalysis/scan", "pyanalysis/summary.py", "probes/cache/scanning.py")
 FILES_PER_WORKER = 500  # that the cache lacks; for fewer, a worker would hardly have started when the check ends
 
 
 @contextmanager
 def summaries(
-    view: FileView, inventory: Inventory, interpreter: Interpreter, *, cache: bool, cpus: int
+    view: FileView, inventory: Inventory, interpreter: Interpreter, cache: SharedCache | None, cpus: int
 ) -> Iterator[Summaries]:
     """Workers read the files of this machine themselves, so with any other view `cpus` must be 1."""
     version = numbers(interpreter.version)
-    kept = DistributionCache(inventory, interpreter, _READERS, version[:2]) if cache else None
+    kept = cache and cache.summaries
     unseen = (one for one in inventory.installations if cpus > 1 and not (kept and kept.has(one)))
     sites = {path: one.package.location or "" for one in unseen for path in one.files if path.endswith(".py")}
     count = min(cpus - 1, len(sites) // FILES_PER_WORKER)
     workers = Workers(count, version, sites.__contains__) if count else None
     try:
-        yield Summaries(view, version, kept, workers, sites)
+        yield Summaries(view, version, cache, workers, sites)
     finally:
         if workers:
             workers.stop()
@@ -46,10 +47,11 @@ def summaries(
 class Summaries:
     view: FileView
     version: tuple[int, ...]
-    cache: DistributionCache | None
+    cache: SharedCache | None
     workers: Workers | None
     sites: Mapping[str, str]  # the files that workers may scan, each with its entry of `sys.path`
     met: set[object] = field(default_factory=set)  # for `likely_imports`
+    started: int = field(default_factory=time.time_ns)
 
     def expect(self, paths: Iterable[str]) -> None:
         """Have workers scan these files, and what they import."""
@@ -65,22 +67,25 @@ class Summaries:
             return None
 
     def _summary(self, path: str, package: str, found: FileStat) -> ModuleSummary:
-        stamp = stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns)
-        kept = self.cache and self.cache.get(path, found.size)
+        cache = self.cache
+        stamp = stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, self.started)
+        kept = cache and cache.summaries.get(path, found.size)
         record = kept or (self.workers and self.workers.take(path))
         known = Scanned._make(record) if record and record[2] == package else None
         summary = None
         if not (known and stamp and known.stamp == stamp):
-            source = self.view.read(path, MAX_SOURCE)
-            if known and known.content == content_of(source):  # the same file, installed or linked anew
+            if known and cache and cache.fingerprints.holds(path, found, known[:2]):  # installed or linked anew
                 known = known._replace(stamp=stamp or known.stamp)
             else:
+                source = self.view.read(path, MAX_SOURCE)
                 summary = summarize(source, self.version, package)
                 if self.workers and path in self.sites:
                     self.expect(likely_imports(self.sites[path], path, summary, self.met))
-                if not self.cache:
+                if not cache:
                     return summary
                 known = Scanned(stamp, content_of(source), package, marshal.dumps(summary.to_data()))
-        if self.cache and known != kept:
-            self.cache.put(path, found.size, tuple(known))
+        if cache:
+            cache.fingerprints.contents[path] = known.content
+            if known != kept:
+                cache.summaries.put(path, found.size, tuple(known))
         return summary or ModuleSummary.from_data(marshal.loads(known.summary))

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal
 
 from envdoctor.model.calls import CallFault
-from envdoctor.model.files import entries
+from envdoctor.model.files import entries, kind_of
 from envdoctor.model.findings import PROJECT
-from envdoctor.model.imports import ImportFacts, Root
+from envdoctor.model.imports import ImportFacts, ImportFault, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.packages import Place
-from envdoctor.probes.cache.summaries import summaries
+from envdoctor.probes.cache.summaries import Summaries, summaries
 from envdoctor.probes.calls import probe_calls
 from envdoctor.probes.context import Context
+from envdoctor.probes.imports.groups import Member, add_group, package_groups
 from envdoctor.probes.imports.ownership import Ownership
 from envdoctor.probes.imports.pins import unmet_requirements
-from envdoctor.probes.imports.programs import add_program, locate_program
-from envdoctor.probes.imports.roots import package_roots, project_packages, project_scripts, public_parts
+from envdoctor.probes.imports.programs import Program, add_program, locate_program
+from envdoctor.probes.imports.roots import project_packages, project_scripts
 from envdoctor.probes.imports.scripts import read_script
 from envdoctor.probes.packages.editables import pointers_of
-from envdoctor.probes.packages.inventory import Installation
 from envdoctor.pyanalysis.analysis import ImportAnalysis
-from envdoctor.pyanalysis.finder import Runtime
+from envdoctor.pyanalysis.finder import Finder, Runtime
+from envdoctor.pyanalysis.outcome import Outcome, joined
 from envdoctor.pyanalysis.shadows import find_shadows
+from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.skips import guarded, skip
 from envdoctor.specs.versions import numbers
 from envdoctor.util.cpus import usable_cpus
@@ -44,35 +45,76 @@ def probe_imports(
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
-    packages = [] if program else _package_roots(context, ownership.editable_modules)
     cpus = usable_cpus() if context.machine.live else 1
-    scanned = summaries(runtime.view, context.inventory, context.interpreter, cache=context.cache, cpus=cpus)
-    with _deep(), scanned as found:
-        found.expect(_first_files(context, packages))
-        analysis = ImportAnalysis(replace(runtime, summary_of=found.get))
+    with _deep(), summaries(runtime.view, context.inventory, context.interpreter, context.cache, cpus) as scanned:
         if located:
-            add_program(analysis, context, located)
-        else:
-            for name, owner, role in packages:
-                analysis.add_package(name, owner, role)
-            _add_submodules(analysis, context)
-            _add_generated(analysis, context)
-            if first and places.get(first) == "project":
-                _add_project(analysis, context, first)
-        analysis.add_conditional_imports()
-        used = tuple(sorted(analysis.owners_reached())) if program else None
-        shadows = find_shadows(analysis.imports, places, analysis.scripts)
-        facts = ImportFacts(
-            analysis.faults(),
-            tuple(s for s in shadows if not program or s.module in analysis.imports.modules),
-            len(analysis.scripts),
-            program,
-            used,
+            return _follow_program(context, _analysis(runtime, scanned), located, places)
+        outcome = _follow_all(
+            context, runtime, scanned, package_groups(context.inventory, ownership.editable_modules), places
         )
-        roots = analysis.roots()
-        calls = guarded("calls", lambda: probe_calls(context, analysis), None, context.skipped)
+    shadows = tuple(find_shadows(Finder(runtime), places, outcome.importers))
+    return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, None
+
+
+def _follow_program(
+    context: Context, analysis: ImportAnalysis, program: Program, places: Mapping[str, Place]
+) -> tuple[ImportFacts, tuple[Root, ...], tuple[CallFault, ...] | None]:
+    add_program(analysis, context, program)
+    analysis.add_conditional_imports()
+    used, outcome = tuple(sorted(analysis.owners_reached())), analysis.outcome(places)
+    shadows = find_shadows(analysis.imports.finder, places, outcome.importers)
+    imported = tuple(shadow for shadow in shadows if shadow.module in analysis.imports.modules)
+    calls = guarded("calls", lambda: probe_calls(context, analysis), None, context.skipped)
     analysis.imports.release()
-    return facts, roots, calls
+    return ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used), outcome.roots, calls
+
+
+def _follow_all(
+    context: Context, runtime: Runtime, scanned: Summaries, groups: list[list[Member]], places: Mapping[str, Place]
+) -> Outcome:
+    """Import each group of packages, and then the project's scripts, in a simulated Python of its own."""
+
+    def follow(add: Callable[..., None], *what: object) -> Outcome:
+        def work(given: Runtime) -> Outcome:
+            analysis = _analysis(given, scanned)
+            add(analysis, *what)
+            outcome = analysis.outcome(places)
+            analysis.imports.release()
+            return outcome
+
+        return context.reuse(work, runtime, (add.__name__, what, places))
+
+    scanned.expect(path for group in groups for member in group for path in member.first_files())
+    outcome = joined([follow(add_group, group) for group in groups], by_owner=True)
+    if runtime.project and places.get(runtime.project) == "project":
+        packages = [name for name in project_packages(runtime.view, runtime.project) if name not in outcome.outside]
+        scripts = project_scripts(runtime.view, runtime.project)
+        if packages or scripts:
+            outcome = joined([outcome, follow(_add_project, packages, scripts, list(outcome.faults))], by_owner=False)
+    return outcome
+
+
+def _analysis(runtime: Runtime, scanned: Summaries) -> ImportAnalysis:
+    def summary_of(path: str, package: str) -> ModuleSummary | None:
+        summary = scanned.get(path, package)
+        kind_of(runtime.view, path)  # the result depends on the file, though it may not have been read
+        return summary
+
+    return ImportAnalysis(replace(runtime, summary_of=summary_of))
+
+
+def _add_project(analysis: ImportAnalysis, packages: list[str], scripts: list[str], known: list[ImportFault]) -> None:
+    for name in packages:
+        if name not in analysis.imports.modules:
+            analysis.add_package(name, PROJECT, "side")
+    for name in scripts:
+        try:
+            script = read_script(analysis, name, f"{analysis.imports.runtime.project}/{name}", essential=False)
+        except ValueError as error:
+            skip(f"{name} was not examined: {error}")
+        else:
+            analysis.add_script(script)
+    analysis.add_conditional_imports(known)
 
 
 @contextmanager
@@ -108,6 +150,7 @@ def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -
         owner_of=ownership.owner_of,
         recorded_size=ownership.recorded_size,
         files_of=ownership.files_of,
+        compiled_in=lambda folder: sorted(n for n in entries(machine.view, folder) if n.endswith((".so", ".pyd"))),
         project=machine.project,
         builtins=context.builtins,
         redirects={module: path for found in pointers.values() for module, path in found.modules.items()},
@@ -117,62 +160,3 @@ def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -
         damaged=frozenset(name for fault in damage for name in (fault.package, fault.other) if name),
     )
     return runtime, ownership
-
-
-def _active(context: Context) -> list[Installation]:
-    return [one for one in context.inventory.installations if one.package.active and one.package.key != "python"]
-
-
-def _package_roots(
-    context: Context, elsewhere: Mapping[str, Sequence[str]]
-) -> list[tuple[str, str, Literal["main", "side"]]]:
-    return [
-        (name, one.package.key, role)
-        for one in _active(context)
-        for name, role in package_roots(one, elsewhere.get(one.package.key, ()))
-    ]
-
-
-def _first_files(context: Context, packages: Sequence[tuple[str, str, object]]) -> Iterator[str]:
-    for name, owner, _ in packages:
-        if installation := context.inventory.get(owner):
-            start = f"{installation.package.location}/{name.replace('.', '/')}"
-            yield from (f"{start}/__init__.py", f"{start}.py")
-
-
-def _add_submodules(analysis: ImportAnalysis, context: Context) -> None:
-    """Sample the submodules of packages that nothing requires. Those of the others are imported by their users."""
-    required = {name for one in _active(context) for name in one.package.dependencies}
-    for installation in (one for one in _active(context) if one.package.key not in required):
-        ran = len(analysis.imports.imported_from(installation.package.key))
-        for name, role in package_roots(installation, ()):
-            module = analysis.imports.modules.get(name)
-            if role == "main" and module and not module.failure and (parts := public_parts(installation, name, ran)):
-                analysis.add_submodules(module, parts)
-
-
-def _add_generated(analysis: ImportAnalysis, context: Context) -> None:
-    for installation in _active(context) if analysis.imports.protobuf else ():
-        generated = sorted(
-            path
-            for path in installation.files
-            if "_pb2" in path and path.endswith(".py") and not path.endswith("_grpc.py")
-        )
-        generated = [path for path in generated if "/test" not in path[len(installation.package.location or "") :]]
-        if generated and installation.package.location:
-            mostly = 2 * len(generated) > sum(p.endswith(".py") and "__init__" not in p for p in installation.files)
-            analysis.add_generated(installation.package.key, installation.package.location, generated, mostly=mostly)
-
-
-def _add_project(analysis: ImportAnalysis, context: Context, project: str) -> None:
-    view = context.machine.view
-    for name in project_packages(view, project):
-        if name not in analysis.imports.modules:
-            analysis.add_package(name, PROJECT, "side")
-    for name in project_scripts(view, project):
-        try:
-            script = read_script(analysis, context, name, f"{project}/{name}", essential=False)
-        except ValueError as error:
-            skip(f"{name} was not examined: {error}")
-        else:
-            analysis.add_script(script)

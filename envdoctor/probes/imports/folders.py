@@ -37,7 +37,7 @@ def add_folder(analysis: ImportAnalysis, context: Context, label: str, folder: s
     for path in paths:
         name = posixpath.normpath(posixpath.join(label, posixpath.relpath(path, folder)))
         try:
-            script = read_script(analysis, context, name, path, essential=True)
+            script = read_script(analysis, name, path, essential=True)
         except ValueError as error:
             skip(f"{name} was not examined: {error}", essential=True)
             continue

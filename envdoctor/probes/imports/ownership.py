@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from envdoctor.model.files import entries, is_within, kind_of
 from envdoctor.model.findings import PROJECT
@@ -16,6 +16,7 @@ from envdoctor.specs.versions import normalize
 class Ownership:
     def __init__(self, context: Context, pointers: Mapping[str, Pointers], projects: Iterable[str]) -> None:
         self._context, self._inventory = context, context.inventory
+        self._files: dict[str, list[str]] = {}
         # Folders, each with its owner or None for "that of the top-level module"; the longest goes first.
         folders: dict[str, str | None] = dict.fromkeys(projects, PROJECT)
         folders |= {e.path: STDLIB if e.place == "stdlib" else folders.get(e.path) for e in context.interpreter.path}
@@ -42,9 +43,13 @@ class Ownership:
         claimant = self._claimant(path)
         return claimant.files[path] if claimant and claimant.package.manager != "system" else None
 
-    def files_of(self, owner: str) -> Iterable[str]:
-        installation = self._inventory.get(owner)
-        return installation.files if installation and not installation.package.editable else ()
+    def files_of(self, owner: str) -> Sequence[str]:
+        """Leave out the metadata, and sort, since those differ between installers."""
+        if owner not in self._files:
+            installation = self._inventory.get(owner)
+            files = installation.files if installation and not installation.package.editable else ()
+            self._files[owner] = sorted(path for path in files if "-info/" not in path)
+        return self._files[owner]
 
     def _claimant(self, path: str) -> Installation | None:
         claimants = self._inventory.claimants(path)

@@ -48,7 +48,7 @@ def add_program(analysis: ImportAnalysis, context: Context, program: Program) ->
         add_folder(analysis, context, program.label, program.path)
     elif program.kind == "file":
         try:
-            script = read_script(analysis, context, program.label, program.path, essential=True)
+            script = read_script(analysis, program.label, program.path, essential=True)
         except ValueError as error:
             raise InputError(f"--for {program.label}: {error}") from None
         analysis.add_script(script)

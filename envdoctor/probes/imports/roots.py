@@ -58,16 +58,14 @@ def _below_namespaces(installation: Installation, top: str) -> list[str]:
     )
 
 
-def public_parts(installation: Installation, name: str, ran: int) -> list[str]:
-    """Return its `api` module and public subpackages, largest first, if its import ran only a few of its files."""
-    start = f"{installation.package.location}/{name.replace('.', '/')}/"
-    inside = [path[len(start) :] for path in installation.files if path.startswith(start) and path.endswith(".py")]
-    sizes = Counter(path.partition("/")[0] for path in inside if "/test" not in f"/{path}")
-    if ran >= MIN_IMPORTED_FRACTION * sizes.total():
-        return []
-    folders = (part for part, _ in sizes.most_common() if f"{start}{part}/__init__.py" in installation.files)
+def public_parts(location: str, sources: Sequence[str], name: str) -> tuple[int, list[str]]:
+    """Return a package's number of files, and its `api` module and public subpackages, largest first."""
+    start = f"{location}/{name.replace('.', '/')}/"
+    inside = {path[len(start) :] for path in sources if path.startswith(start)}
+    sizes = Counter(path.partition("/")[0] for path in sorted(inside) if "/test" not in f"/{path}")
+    folders = (part for part, _ in sizes.most_common() if f"{part}/__init__.py" in inside)
     public = [part for part in folders if not _STRAY.fullmatch(part) and not _INNER.fullmatch(part)]
-    return [*(["api"] if "api.py" in sizes else []), *public]
+    return sizes.total(), [*(["api"] if "api.py" in sizes else []), *public]
 
 
 def project_scripts(view: FileView, project: str) -> list[str]:

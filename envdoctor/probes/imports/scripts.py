@@ -6,7 +6,6 @@ import posixpath
 import re
 
 from envdoctor.data.distributions import import_name
-from envdoctor.probes.context import Context
 from envdoctor.pyanalysis.analysis import ImportAnalysis, Script
 from envdoctor.pyanalysis.notebooks import Notebook, read_notebook
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE
@@ -23,16 +22,17 @@ def is_notebook(path: str) -> bool:
     return path.lower().endswith(".ipynb")
 
 
-def read_script(analysis: ImportAnalysis, context: Context, label: str, path: str, *, essential: bool) -> Script:
+def read_script(analysis: ImportAnalysis, label: str, path: str, *, essential: bool) -> Script:
     """Raises `ValueError` with the reason if the file cannot be examined."""
+    runtime = analysis.imports.runtime
     limit = MAX_NOTEBOOK if is_notebook(path) else MAX_SOURCE
     try:
-        source = context.machine.view.read(path, limit)
+        source = runtime.view.read(path, limit)
     except OSError as error:
         raise ValueError(error.strerror or "it cannot be read") from None
     if len(source) >= limit:
         raise ValueError(f"it is larger than {limit >> 20} MB")
-    folder, search_path = posixpath.dirname(path), analysis.imports.runtime.path
+    folder, search_path = posixpath.dirname(path), runtime.path
     if is_notebook(path):
         try:
             notebook = read_notebook(source)
@@ -48,7 +48,7 @@ def read_script(analysis: ImportAnalysis, context: Context, label: str, path: st
     if not path.endswith(".py") and (path.endswith((".sh", ".bat", ".ps1")) or _SHELL_SCRIPT.match(source)):
         raise ValueError("it is a shell script; name the Python program that it starts")
     # A script in a subfolder may be started from there or from the project's folder.
-    working_folder = folder if folder == context.machine.project else None
+    working_folder = folder if folder == runtime.project else None
     return Script(label, path, source, search_path, working_folder=working_folder, essential=essential)
 
 

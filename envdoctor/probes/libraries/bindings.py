@@ -40,7 +40,7 @@ def _faults(index: LibraryIndex, root: Root, absent: dict[NativeStep, str]) -> I
     for step in root.steps if absent else ():
         if step in absent and (owner := index.owner(step.path)):
             # One that came as another's dependency is harmless for as long as that one does not import it.
-            wanted = root.owner != owner or not any(owner in p.dependencies for p in index.context.inventory.packages)
+            wanted = root.owner != owner or not index.packages.is_required(owner)
             file, module = index.describe_path(step.path), step.module.partition(".")[0]
             fault = LoadFault("missing-library", "certain" if wanted else "guarded", owner, module, file, absent[step])
             yield fault, root if wanted else None
@@ -78,14 +78,7 @@ class _System:
         )
 
     def has_module(self, name: str) -> bool:
-        context = self._index.context
-        folders = (*(entry.path for entry in context.interpreter.path), *filter(None, [self._machine.project]))
-        on_path = (entry.partition(".")[0] for folder in folders for entry in entries(self._machine.view, folder))
-        return (
-            name in sys.stdlib_module_names
-            or any(name in p.modules for p in context.inventory.packages)
-            or name in on_path
-        )
+        return name in sys.stdlib_module_names or self._index.packages.has_module(name)
 
     def variable(self, name: str) -> str | None:
         return self._machine.variables.get(name)

@@ -18,6 +18,7 @@ from envdoctor.skips import skip
 
 MAX_PROJECT_FOLDERS = 500
 
+_STANDARD_FOLDERS = ("/lib-dynload", "/DLLs")
 _NOT_FOR_IMPORT = {"test", "tests", "testing", "examples", "testdata", "test_data"}
 
 
@@ -32,13 +33,18 @@ def is_extension(binary: Binary, path: str) -> bool:
     return any(binary.defines(prefix + name) for prefix in (b"PyInit_", b"PyModExport_", b"init"))
 
 
+def is_standard(path: str) -> bool:
+    """Whether it lies in the folder of Python's own extension modules."""
+    return path.rpartition("/")[0].endswith(_STANDARD_FOLDERS)
+
+
 def candidate_files(index: LibraryIndex, roots: Sequence[Root]) -> Iterator[ExtensionFile]:
     """Yield every file that is named and placed like an extension module."""
     context = index.context
     view = context.machine.view
     placed = [(owner, path, index.site_of(path)) for owner, paths in index.files.items() for path in paths]
     for entry in context.interpreter.path:
-        if entry.path.endswith(("/lib-dynload", "/DLLs")):
+        if entry.path.endswith(_STANDARD_FOLDERS):
             placed += [(PYTHON, f"{entry.path}/{name}", entry.path) for name in sorted(entries(view, entry.path))]
     for package in context.inventory.packages:
         if package.active and package.manager == "system" and package.location and package.key not in index.files:

@@ -12,9 +12,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.native import PYTHON, LibraryFile
 from envdoctor.model.packages import Package
 from envdoctor.probes.context import Context
-from envdoctor.specs.versions import normalize
-
-_SUFFIXES = {"windows": (".dll", ".pyd", ".DLL"), "macos": (".dylib", ".so")}
+from envdoctor.probes.libraries.package_facts import PackageFacts
 
 
 def stem(name: str) -> str:
@@ -31,24 +29,16 @@ def is_vendored(path: str) -> bool:
 
 
 class LibraryIndex:
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.files: dict[str, list[str]] = {}  # by owner; as recorded, so some may be gone
+    def __init__(self, context: Context, packages: PackageFacts) -> None:
+        """Whatever concerns the packages is asked of `packages`, never of the context's inventory."""
+        self.context, self.packages = context, packages
+        self.files = packages.libraries
         self.by_stem: dict[str, list[str]] = {}
         self._owners: dict[str, str | None] = {}
         self._dependencies: dict[str, frozenset[str]] = {}
-        suffixes = _SUFFIXES.get(context.system.os or "")
-        is_elf = re.compile(r"\.(so(\.\d[\w.]*)?|pyd)$").search
-        for installation in context.inventory.installations:
-            if not installation.package.active:
-                continue
-            if suffixes:
-                paths = [path for path in installation.files if path.endswith(suffixes)]
-            else:
-                paths = [path for path in installation.files if (".so" in path or ".pyd" in path) and is_elf(path)]
+        for owner, paths in self.files.items():
             for path in paths:
-                self.files.setdefault(installation.package.key, []).append(path)
-                self._owners.setdefault(path, installation.package.key)
+                self._owners.setdefault(path, owner)
                 self.by_stem.setdefault(stem(path), []).append(path)
 
     def named(self, name: str) -> list[str]:
@@ -64,7 +54,7 @@ class LibraryIndex:
         return kind_of(self.context.machine.view, path) == "file"
 
     def package(self, key: str | None) -> Package | None:
-        return self._packages.get(key or "")
+        return self.packages.named(key or "")
 
     def owner(self, path: str) -> str | None:
         if path not in self._owners:
@@ -98,11 +88,6 @@ class LibraryIndex:
         return max(sites, key=len, default=None)
 
     @cached_property
-    def _packages(self) -> dict[str, Package]:
-        active = [package for package in self.context.inventory.packages if package.active]
-        return {normalize(p.name): p for p in active} | {p.key: p for p in reversed(active)}
-
-    @cached_property
     def _spellings(self) -> list[tuple[str, str]]:
         """Pair each folder's real path, which the loader uses, with its path on `sys.path`, which RECORD uses."""
         interpreter, view = self.context.interpreter, self.context.machine.view
@@ -116,15 +101,15 @@ class LibraryIndex:
         real = context.machine.view.realpath(path)
         respelled = [folder + real[len(top) :] for top, folder in self._spellings if is_within(real, top)]
         for spelling in (path, real, *respelled):
-            if package := context.inventory.owner(spelling):
-                return package.key
+            if claimants := self.packages.claimants(spelling):
+                return claimants[0]
         if "/lib-dynload/" in path or "/DLLs/" in path or re.match(r"(lib)?python[\d.]*", posixpath.basename(path)):
             return PYTHON
         if (site := self.site_of(path)) and site != context.machine.project:
             # A distribution's packages and editable installs list no files, but they name their modules.
             top = stem(path[len(site) + 1 :].partition("/")[0])
-            for package in self._packages.values():
-                if top in package.modules and (package.location == site or package.editable):
+            for package in self.packages.providers(top):
+                if package.location == site or package.editable:
                     return PROJECT if package.editable and self._in_project(path) else package.key
         return PROJECT if self._in_project(path) else None
 

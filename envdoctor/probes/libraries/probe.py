@@ -9,6 +9,7 @@ from envdoctor.binary.loaders.base import UnknownLoader
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import NativeStep, Root
 from envdoctor.model.native import LoadFault, NativeFacts
+from envdoctor.model.system import System
 from envdoctor.probes.context import Context
 from envdoctor.probes.libraries import notable
 from envdoctor.probes.libraries.bindings import missing_system_libraries
@@ -19,14 +20,17 @@ from envdoctor.probes.libraries.extensions import (
     candidate_files,
     for_other_pythons,
     importable,
+    is_standard,
     suffix_of,
 )
 from envdoctor.probes.libraries.failures import find_faults, startup_faults
 from envdoctor.probes.libraries.index import LibraryIndex
 from envdoctor.probes.libraries.numpy_abi import numpy_mismatches
+from envdoctor.probes.libraries.package_facts import PackageFacts, package_facts
 from envdoctor.probes.libraries.processes import start_process
 from envdoctor.probes.libraries.replay import Replay
 from envdoctor.probes.libraries.uses import collect_uses
+from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.skips import skip
 
 _PROTOBUF_BACKENDS = ("google.protobuf.pyext.", "google._upb.")
@@ -34,18 +38,61 @@ _PROTOBUF_BACKENDS = ("google.protobuf.pyext.", "google._upb.")
 
 def probe_libraries(context: Context, roots: Sequence[Root], *, roots_only: bool) -> NativeFacts | None:
     """Model the loads of every root. With `roots_only` (--for), binaries that no root reaches are ignored."""
-    index, binaries = LibraryIndex(context), context.binaries
-    suffixes = context.interpreter.extension_suffixes
-    files = list(candidate_files(index, roots))
+    packages = package_facts(context)
+    files = list(candidate_files(LibraryIndex(context, packages), roots))
+    roots = [root for root in roots if root.steps]
     if roots_only:
         reached = {step.path for root in roots for step in root.steps}
-        files = [file for file in files if file.path in reached]
+        return _reused(context, packages, [file for file in files if file.path in reached], roots, roots_only=True)
+    # Most packages load only Python's own extension modules. They matter only if one of those is at fault.
+    owners = {PROJECT, *packages.libraries, *(file.owner for file in files)}
+    owners.update(root.owner for root in roots if not all(is_standard(step.path) for step in root.steps))
+    facts = _reused(context, packages, files, [root for root in roots if root.owner in owners], roots_only=False)
+    suspects = _suspect_modules(facts) if facts else set()
+    if more := {root.owner for root in roots if any(step.module in suspects for step in root.steps)} - owners:
+        return _reused(context, packages, files, [r for r in roots if r.owner in owners | more], roots_only=False)
+    return facts
+
+
+def _suspect_modules(facts: NativeFacts) -> set[str]:
+    return set[str]().union(*(fault.modules for fault in facts.faults), *(clash.modules for clash in facts.clashes))
+
+
+def _reused(
+    context: Context, packages: PackageFacts, files: list[ExtensionFile], roots: list[Root], *, roots_only: bool
+) -> NativeFacts | None:
+    """The model sees only what it needs of the machine, so that its result can serve another environment."""
+    machine = context.machine
+    interpreter = replace(
+        context.interpreter, manager=None, managed_project=None, has_pip=None, tools=(), unexamined=(), stale=()
+    )
+    system = System(context.system.os, context.system.machine)
+
+    def work(given: PackageFacts) -> NativeFacts | None:
+        watched = replace(machine, view=given.view, variables=given.variables)
+        inner = Context(watched, interpreter, system, Inventory(()), context.skipped, cache=context.cache)
+        facts = _modelled(LibraryIndex(inner, given), files, roots, roots_only=roots_only)
+        for text in inner.binaries.named_paths():
+            given.spelling(text)
+        return facts
+
+    numbers: dict[NativeStep, int] = {}  # most roots have the same few hundred steps
+    brief = [(replace(root, steps=()), [numbers.setdefault(s, len(numbers)) for s in root.steps]) for root in roots]
+    key = (machine.python, machine.project, machine.live, interpreter, system, files, brief, numbers, roots_only)
+    return context.reuse(work, packages, key)
+
+
+def _modelled(
+    index: LibraryIndex, files: list[ExtensionFile], roots: list[Root], *, roots_only: bool
+) -> NativeFacts | None:
+    context, binaries = index.context, index.context.binaries
+    suffixes = context.interpreter.extension_suffixes
     try:
         process = start_process(context)
     except (UnknownLoader, OSError) as error:
         skip(str(error))
         return None
-    roots = [_adjusted(root, index) for root in roots if root.steps]
+    roots = [_adjusted(root, index) for root in roots]
     replay = Replay(process, index, CtypesReader(index, binaries), roots)
     if replay.started.start.problems:
         skip("no extension module was checked, because Python itself cannot load")

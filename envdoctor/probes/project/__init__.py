@@ -35,7 +35,7 @@ def probe_project(machine: Machine, snapshot: Snapshot, program: str | None, cac
             view = TrackingView(machine.view)
             read = partial(_read, replace(machine, view=view), candidates, snapshot)
             key = (working, candidates, interpreter.prefix, interpreter.markers)
-            found = cached(machine, key, view.asked, read) if cache and machine.live else read()
+            found = cached(machine, key, view, read) if cache and machine.live else read()
             certain = folder == home or (program is not None and folder in nearest[-1:])
             files += relevant_files(found.project_files, snapshot, certain=certain)
     return tuple(files)

@@ -1,0 +1,126 @@
+"""Keeps the result of one part of the analysis, for every environment and folder that gives it the same inputs.
+
+A part gets all its inputs in one record: a `view`, `variables`, functions of one text, and plain data. The data is the
+entry's key. What the part asks of the others is recorded, and an entry is used only if asking again gives the same.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import marshal
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from envdoctor.model.findings import Skipped
+from envdoctor.probes.cache import pickles
+from envdoctor.probes.cache.fingerprints import Fingerprint, Fingerprints
+from envdoctor.probes.cache.folder import digest, evict, read_entry, write_entry
+from envdoctor.probes.cache.inputs import Inputs, Question, questions_of
+from envdoctor.probes.cache.relocation import Relocation
+from envdoctor.probes.cache.tracking import TrackingVariables, TrackingView
+from envdoctor.skips import collecting, skip
+
+MAX_BYTES = 128 * 1024 * 1024
+MAX_ENTRIES = 512
+
+Given = TypeVar("Given")
+T = TypeVar("T")
+
+
+class _Entry(NamedTuple):
+    """Its texts are relative, and each list of them is joined, so that relocating it is one call."""
+
+    asked: dict[str, str]  # by question
+    answers: str  # their digest
+    paths: str
+    fingerprints: list[Fingerprint]
+    result: bytes  # with its skips
+
+
+@dataclasses.dataclass(frozen=True)
+class PartCache:
+    folder: str
+    code: str  # the digest of our own
+    view: TrackingView
+    fingerprints: Fingerprints
+    relocation: Relocation
+    shared: Collection[str]  # the entries of `sys.path`, and the working folder
+
+    def reuse(self, work: Callable[[Given], T], given: Given, key: object) -> T:
+        """Return `work(given)`. `key` is all else that it depends on, and whatever keeps unlike entries apart."""
+        fields = dict(vars(given))
+        questions = questions_of(fields.pop("view"), variables := fields.pop("variables"))
+        functions = {name: fields.pop(name) for name, value in list(fields.items()) if callable(value)}
+        data = [sorted(map(repr, value)) if isinstance(value, frozenset) else value for value in fields.values()]
+        path = os.path.join(self.folder, self._digest((self.code, data, key)))
+        if found := self._load(path, questions | functions):
+            result: T = found[0]
+            _repeat(found[1])
+            return result
+        inputs = Inputs(self.view, self.fingerprints, self.relocation, self.shared)
+        watched: dict[str, Any] = {name: inputs.watched(name, function) for name, function in functions.items()}
+        watched |= {"view": inputs, "variables": TrackingVariables(variables, inputs.asked["variable"])}
+        skipped: list[Skipped] = []
+        try:
+            with collecting("", skipped):
+                result = work(dataclasses.replace(given, **watched))  # type: ignore[type-var]
+        finally:
+            _repeat(skipped)
+        self._store(path, questions | functions, inputs, (result, skipped))
+        return result
+
+    def _load(self, path: str, questions: Mapping[str, Question]) -> Any:
+        body = read_entry(path, MAX_BYTES)
+        if body is None:
+            return None
+        entry = _Entry._make(marshal.loads(body))
+        try:
+            asked = {how: self._split(text) for how, text in entry.asked.items()}
+            paths = self._split(entry.paths)
+            stats = list(map(self.view.stat, paths))
+            if self._answers(questions, asked, paths) != entry.answers:
+                return None
+        except (OSError, ValueError):
+            return None
+        files = zip(paths, stats, entry.fingerprints, strict=True)
+        if not all(found and self.fingerprints.holds(name, found, known) for name, found, known in files):
+            return None
+        return pickles.loads(entry.result, self.relocation)
+
+    def _store(self, path: str, questions: Mapping[str, Question], inputs: Inputs, result: object) -> None:
+        if self.view.unreadable or (None, None) in inputs.files.values():
+            return
+        asked = {how: sorted(what) for how, what in inputs.asked.items()}
+        entry = _Entry(
+            {how: self._joined(what) for how, what in asked.items()},
+            self._answers(questions, asked, inputs.files),
+            self._joined(inputs.files),
+            list(inputs.files.values()),
+            pickles.dumps(result, self.relocation),
+        )
+        write_entry(path, marshal.dumps(tuple(entry)))
+        evict(self.folder, MAX_BYTES, MAX_ENTRIES)
+
+    def _answers(self, questions: Mapping[str, Question], asked: Mapping[str, list[str]], paths: Iterable[str]) -> str:
+        first: dict[object, int] = {}  # the loader cares which paths lead to one file
+        stats = filter(None, map(self.view.stat, (*paths, *asked["kind"])))
+        same = [first.setdefault(found.identity, len(first)) for found in stats]
+        return self._digest([same, *(list(map(questions[how], what)) for how, what in asked.items())])
+
+    def _digest(self, value: object) -> str:
+        return digest(self.relocation.relative(repr(value)).encode())
+
+    def _joined(self, texts: Iterable[str]) -> str:
+        return self.relocation.relative("\0".join([*texts, ""]))
+
+    def _split(self, relative: str) -> list[str]:
+        text = self.relocation.absolute(relative)
+        if self.relocation.relative(text) != relative:
+            raise ValueError("what lay outside the environment and the project now lies inside")
+        return text.split("\0")[:-1]
+
+
+def _repeat(skipped: Iterable[Skipped]) -> None:
+    for item in skipped:
+        skip(item.reason, essential=item.essential)

@@ -1,0 +1,62 @@
+"""Opens the caches that serve every environment."""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from envdoctor.model.machine import Machine
+from envdoctor.model.system import Interpreter, System
+from envdoctor.probes.cache.binaries import CachedBinaries
+from envdoctor.probes.cache.distributions import DistributionCache
+from envdoctor.probes.cache.fingerprints import Fingerprints
+from envdoctor.probes.cache.folder import digest
+from envdoctor.probes.cache.parts import PartCache
+from envdoctor.probes.cache.relocation import Relocation
+from envdoctor.probes.cache.tracking import TrackingView
+from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.specs.versions import numbers
+from envdoctor.util.folders import PACKAGE, cache_folder
+
+
+@dataclass(frozen=True)
+class SharedCache:
+    fingerprints: Fingerprints
+    parts: PartCache
+    summaries: DistributionCache
+    binaries: CachedBinaries
+
+
+def open_shared_cache(
+    machine: Machine, interpreter: Interpreter, system: System, inventory: Inventory
+) -> SharedCache | None:
+    folder, view = cache_folder(), machine.view
+    if folder is None or not isinstance(view, TrackingView):
+        return None
+    fingerprints = Fingerprints(view, inventory)
+    shared = {entry.path for entry in interpreter.path} | {machine.project or ""}
+    relocation = Relocation(interpreter.prefix, machine.project)
+
+    def by_distribution(*key: object) -> DistributionCache:
+        return DistributionCache(os.path.join(folder, "distributions"), inventory, interpreter, (_own_code(), key))
+
+    return SharedCache(
+        fingerprints,
+        PartCache(os.path.join(folder, "parts"), _own_code(), view, fingerprints, relocation, shared),
+        by_distribution("summaries", numbers(interpreter.version)[:2]),
+        CachedBinaries(by_distribution("binaries", system.machine), fingerprints),
+    )
+
+
+@cache
+def _own_code() -> str:
+    """Our version number does not change with every commit, so the code itself is part of each key."""
+    if os.path.isdir(PACKAGE):
+        found = os.walk(PACKAGE)
+        files = sorted(os.path.join(top, name) for top, _, names in found for name in names if name.endswith(".py"))
+    else:
+        files = [os.path.dirname(PACKAGE)]  # the zipapp
+    return digest(b"".join([sys.version.encode(), *(Path(file).read_bytes() for file in files)]))

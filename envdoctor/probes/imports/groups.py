@@ -1,0 +1,91 @@
+"""Splits the installed packages into two groups, and lists what to import of each.
+
+Each group is imported in a simulated Python of its own, with or without the cache. So after a small install the heavy
+group's outcome can be reused, and it is still the one that an uncached check finds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from envdoctor.probes.imports.roots import MIN_IMPORTED_FRACTION, package_roots, public_parts
+from envdoctor.probes.packages.inventory import Installation, Inventory
+from envdoctor.pyanalysis.analysis import ImportAnalysis
+
+HEAVY_FILES = 1000  # source files of a package and of all that it requires
+
+
+class Member(NamedTuple):
+    owner: str
+    version: str | None
+    location: str
+    roots: tuple[tuple[str, Literal["main", "side"]], ...]
+    parts: tuple[tuple[str, int, list[str]], ...]  # a root, its number of files, and its submodules to sample
+    generated: list[str]  # its `_pb2.py` files
+    mostly_generated: bool
+
+    def first_files(self) -> Iterator[str]:
+        for name, _ in self.roots:
+            start = f"{self.location}/{name.replace('.', '/')}"
+            yield from (f"{start}/__init__.py", f"{start}.py")
+
+
+def package_groups(inventory: Inventory, elsewhere: Mapping[str, Sequence[str]]) -> list[list[Member]]:
+    """Return the heavy packages with all that they require, and the rest. `elsewhere` has the editables' modules."""
+    active = [one for one in inventory.installations if one.package.active and one.package.key != "python"]
+    sources = [[path for path in one.files if path.endswith(".py")] for one in active]
+    sizes = {one.package.key: len(files) + 1 for one, files in zip(active, sources, strict=True)}
+    needs = {one.package.key: one.package.dependencies & sizes.keys() for one in active}
+    heavy = set(_closure([key for key in sizes if _is_heavy(key, needs, sizes)], needs))
+    required = {name for one in active for name in one.package.dependencies}
+    members = [
+        _member(one, files, elsewhere.get(one.package.key, ()), sampled=one.package.key not in required)
+        for one, files in zip(active, sources, strict=True)
+    ]
+    groups = [one for one in members if one.owner in heavy], [one for one in members if one.owner not in heavy]
+    return [group for group in groups if group]
+
+
+def add_group(analysis: ImportAnalysis, group: Sequence[Member]) -> None:
+    imports = analysis.imports
+    for member in group:
+        for name, role in member.roots:
+            analysis.add_package(name, member.owner, role)
+    for member in group:
+        ran = len(imports.imported_from(member.owner))
+        for name, files, parts in member.parts:
+            module = imports.modules.get(name)
+            if module and not module.failure and parts and ran < MIN_IMPORTED_FRACTION * files:
+                analysis.add_submodules(module, parts)
+    for member in group:
+        if member.generated and member.location:
+            analysis.add_generated(member.owner, member.location, member.generated, mostly=member.mostly_generated)
+
+
+def _member(installation: Installation, sources: list[str], elsewhere: Sequence[str], *, sampled: bool) -> Member:
+    """Submodules are `sampled` only of packages that nothing requires. The others' are imported by their users."""
+    package, location = installation.package, installation.package.location or ""
+    roots = tuple(package_roots(installation, elsewhere))
+    parts = ((name, *public_parts(location, sources, name)) for name, role in roots if sampled and role == "main")
+    generated = sorted(
+        path
+        for path in sources
+        if "_pb2" in path and not path.endswith("_grpc.py") and "/test" not in path[len(location) :]
+    )
+    mostly = bool(generated) and 2 * len(generated) > sum("__init__" not in path for path in sources)
+    return Member(package.key, package.python_version, location, roots, tuple(parts), generated, mostly)
+
+
+def _is_heavy(key: str, needs: Mapping[str, frozenset[str]], sizes: Mapping[str, int]) -> bool:
+    total = 0
+    return any((total := total + sizes[one]) > HEAVY_FILES for one in _closure([key], needs))
+
+
+def _closure(keys: Iterable[str], needs: Mapping[str, frozenset[str]]) -> Iterator[str]:
+    found = list(keys)
+    seen = set(found)
+    for key in found:
+        yield key
+        found += needs[key] - seen
+        seen |= needs[key]

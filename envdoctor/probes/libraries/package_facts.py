@@ -1,0 +1,66 @@
+"""All that the model of the loader may ask about the installed packages.
+
+It gets no list of them: its cached result would then depend on every package, and not on the few that it meets.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from envdoctor.model.files import FileView, entries
+from envdoctor.model.packages import Package
+from envdoctor.probes.cache.inputs import spelling
+from envdoctor.probes.context import Context
+from envdoctor.probes.packages.inventory import Installation
+from envdoctor.specs.versions import normalize
+
+_SUFFIXES = {"windows": (".dll", ".pyd", ".DLL"), "macos": (".dylib", ".so")}
+_ELF_NAME = re.compile(r"\.(so(\.\d[\w.]*)?|pyd)$")
+
+
+@dataclass(frozen=True)
+class PackageFacts:
+    view: FileView
+    variables: Mapping[str, str]
+    libraries: Mapping[str, list[str]]  # by owner; as recorded, so some may be gone
+    named: Callable[[str], Package | None]  # by its key, or by conda's name
+    claimants: Callable[[str], list[str]]  # the keys of the packages that record a path
+    providers: Callable[[str], list[Package]]  # of a top-level module
+    has_module: Callable[[str], bool]  # whether anything on `sys.path` has this top-level name
+    is_required: Callable[[str], bool]  # by another package
+    spelling: Callable[[str], object] = spelling  # to be told each path that a binary spells out
+
+
+def package_facts(context: Context) -> PackageFacts:
+    machine, inventory = context.machine, context.inventory
+    active = [one for one in inventory.installations if one.package.active]
+    libraries: dict[str, list[str]] = {}
+    for one in active:
+        if paths := _libraries(one, context.system.os):
+            libraries.setdefault(one.package.key, []).extend(paths)
+    packages = [replace(one.package, installer=None) for one in active]
+    by_name = {normalize(p.name): p for p in packages} | {p.key: p for p in reversed(packages)}
+
+    def has_module(name: str) -> bool:
+        folders = (*(entry.path for entry in context.interpreter.path), *filter(None, [machine.project]))
+        on_path = (entry.partition(".")[0] for folder in folders for entry in entries(machine.view, folder))
+        return any(name in package.modules for package in inventory.packages) or name in on_path
+
+    return PackageFacts(
+        machine.view,
+        machine.variables,
+        libraries,
+        named=by_name.get,
+        claimants=lambda path: [one.package.key for one in inventory.claimants(path)],
+        providers=lambda module: [package for package in by_name.values() if module in package.modules],
+        has_module=has_module,
+        is_required=lambda key: any(key in package.dependencies for package in inventory.packages),
+    )
+
+
+def _libraries(installation: Installation, system: str | None) -> list[str]:
+    if suffixes := _SUFFIXES.get(system or ""):
+        return sorted(path for path in installation.files if path.endswith(suffixes))
+    return sorted(path for path in installation.files if (".so" in path or ".pyd" in path) and _ELF_NAME.search(path))
