@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.model.findings import Skipped
 from envdoctor.model.import_tests import ImportTestOptions
@@ -15,13 +15,14 @@ from envdoctor.skips import collecting, skip
 from envdoctor.targets.local import portable
 from envdoctor.targets.recognise import open_target
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 
 def _silent(step: str) -> None:
     """Progress that nobody watches."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Request:
     """What to examine, and how closely."""
 

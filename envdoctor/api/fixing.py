@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from envdoctor.api.checking import check_snapshot
@@ -36,23 +36,24 @@ from envdoctor.targets.documents import open_document
 from envdoctor.targets.live import python_in, shell_python
 from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 from envdoctor.util.text import counted
 
 __all__ = ["DEFAULT_ATTEMPTS", "FixRequest", "Fixer", "Options", "check_install", "check_resolved", "open_fixer"]
 
 
-@dataclass(frozen=True)
+@frozen
 class FixRequest:
     target: str | None = None
-    settings: Settings = Settings()  # noqa: RUF009 (it is frozen)
-    options: Options = Options()  # noqa: RUF009
+    settings: Settings = Settings()
+    options: Options = Options()
     command: tuple[str, ...] = ()
     timeout: float | None = None
     log: str | None = None
     install: tuple[str, ...] = ()  # requirements, and paths of project files
 
 
-@dataclass(frozen=True)
+@frozen
 class _Doctor:
     settings: Settings
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.engine.explain.context import LogContext
 from envdoctor.engine.explain.verdict import analyse_log
@@ -13,12 +13,13 @@ from envdoctor.parsers.logs import read_log
 from envdoctor.parsers.logs.thread import Post, split_thread
 from envdoctor.parsers.paste import clean_lines
 from envdoctor.skips import guarded
+from envdoctor.util.records import frozen
 
 # An issue form asks for the environment under such a heading, after the logs.
 _ENVIRONMENT_HEADING = re.compile(r"(?im)^#+ .{0,40}\b(?:environment|versions?|system)\b")
 
 
-@dataclass(frozen=True)
+@frozen
 class Reported:
     """One failure."""
 

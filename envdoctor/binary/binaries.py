@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from envdoctor.binary.formats.base import Binary, BinaryError
@@ -11,6 +10,7 @@ from envdoctor.binary.formats.elf import Elf, read_target
 from envdoctor.binary.formats.elf_symbols import ElfBinary, read_elf_binary
 from envdoctor.model.files import Buffer, FileStat, FileView
 from envdoctor.skips import skip
+from envdoctor.util.records import frozen
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ _ELF = b"\x7fELF"
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 
 
-@dataclass(frozen=True)
+@frozen
 class Unusable:
     """A file that is there, but that cannot be loaded or could not be read."""
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from envdoctor.model.codec import DecodeError, decode
 from envdoctor.model.findings import Finding, Severity
 from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 MAX_BYTES = 16 * 1024 * 1024
 _NAMES = ("envdoctor.toml", "pyproject.toml")
 
 
-@dataclass(frozen=True)
+@frozen
 class _BaselineEntry:
     """The keys of a report's finding that a baseline needs."""
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from typing import Any
 
 from envdoctor.data.tables import table
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Backend:
     package: str
     releases: str = ""
@@ -23,7 +24,7 @@ class Backend:
     minimums: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CallTables:
     transparent_decorators: frozenset[str]
     registering_decorators: frozenset[str]

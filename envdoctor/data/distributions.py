@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
 
 from envdoctor.data.tables import table
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class _Names:
     """`tables/distributions.toml`, which describes the fields."""
 

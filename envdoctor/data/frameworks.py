@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal
 
 from envdoctor.data.tables import table
 from envdoctor.model.codec import decode
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Framework:
     """A row of `tables/frameworks.toml`, which describes the fields."""
 
@@ -25,7 +25,7 @@ class Framework:
     system_cuda: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class TorchFamily:
     """The `[torch]` section of `tables/frameworks.toml`."""
 

@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 
 from envdoctor.data.tables import table
 from envdoctor.model.codec import decode
 from envdoctor.model.gpu import Device
+from envdoctor.util.records import frozen
 
 GFX = r"gfx\d{1,2}[0-9a-f]{2}"
 
 
-@dataclass(frozen=True)
+@frozen
 class Model:
     architecture: str  # a compute capability, or a gfx target
     pattern: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Brand:
     pattern: str
     brands: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class LastDriver:
     below: str
     branch: int
 
 
-@dataclass(frozen=True)
+@frozen
 class NvidiaGpus:
     """The `[nvidia]` section of `tables/gpus.toml`."""
 
@@ -42,7 +42,7 @@ class NvidiaGpus:
     names: tuple[Model, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class AmdGpus:
     """The `[amd]` section of `tables/gpus.toml`."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
 
 from envdoctor.data.tables import table
+from envdoctor.util.records import frozen
 
 Trait = Literal["driver", "runtime", "backward-compatible", "interchangeable", "all-gpus"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Family:
     """Libraries that are released together. The table's header explains the fields."""
 
@@ -27,7 +27,7 @@ class Family:
     traits: tuple[Trait, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Supplier:
     """The packages that install one library."""
 
@@ -37,7 +37,7 @@ class Supplier:
     wheel: str | None = None  # how the names of its wheels start
 
 
-@dataclass(frozen=True)
+@frozen
 class RemovedSymbols:
     symbols: str  # a pattern
     package: str

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from envdoctor.data.distributions import is_known
 from envdoctor.data.libraries import Supplier
 from envdoctor.data.tables import table
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ModuleNames:
     """`tables/log-modules.toml`, which describes the fields."""
 
@@ -45,19 +46,19 @@ def owner_of_symbol(symbol: str) -> str | None:
     return next((owner for pattern, owner in owners.items() if re.search(pattern, symbol)), None)
 
 
-@dataclass(frozen=True)
+@frozen
 class Platform:
     subject: str
     title: str
 
 
-@dataclass(frozen=True)
+@frozen
 class DataFile:
     title: str  # of the library that reads it
     variables: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class SystemPackage:
     name: str
     runtime: Supplier

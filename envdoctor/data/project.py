@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from envdoctor.data.requirements import is_backport, marker_values, stand_ins
 from envdoctor.model.packages import Package
 from envdoctor.model.project import ProjectFile, ProjectRequirement
@@ -12,9 +10,10 @@ from envdoctor.specs import ranges
 from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.markers import evaluate
 from envdoctor.specs.versions import satisfies
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class UnmetLine:
     file: ProjectFile
     line: ProjectRequirement

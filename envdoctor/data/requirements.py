@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from envdoctor.model.codec import decode
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.markers import evaluate, platform_markers, python_markers
+from envdoctor.util.records import frozen
 
 
 class Dependency(NamedTuple):
@@ -32,7 +32,7 @@ class Dependency(NamedTuple):
         return evaluate(self.marker, values, frozenset([self.extra] if self.extra else ()))
 
 
-@dataclass(frozen=True)
+@frozen
 class Family:
     """Distributions that install the same modules, so that one can stand in for another."""
 
@@ -41,7 +41,7 @@ class Family:
     adds: str = ""  # what that is
 
 
-@dataclass(frozen=True)
+@frozen
 class EnforcedPin:
     """A version check that a package makes when it is imported. `tables/enforced-pins.toml` describes the fields."""
 

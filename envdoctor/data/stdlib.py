@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cache
 
 from envdoctor.data.tables import table
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class StandardLibrary:
     added: Mapping[str, str]  # a module, and the first Python with it, as "3.9"
     removed: Mapping[str, str]  # a module, and the first Python without it; "3.0" for those of Python 2

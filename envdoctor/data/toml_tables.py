@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from envdoctor.specs.versions import normalize, satisfies
+from envdoctor.util.records import frozen
 
 _PACKAGE_NAME = r"[A-Za-z0-9_][\w.+-]*"
 _UPPER_CASE_SUBJECT = r"[A-Z][A-Z_]*_[A-Z_]+|PYTHONPATH"  # variables keep their spelling
 
 
-@dataclass(frozen=True)
+@frozen
 class Table:
     """A TOML table that is being read. A wrong value is noted, and read as if it were not there."""
 

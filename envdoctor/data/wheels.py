@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Literal
 
 from envdoctor.data.tables import table
 from envdoctor.model.codec import decode
 from envdoctor.specs.versions import numbers, satisfies
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Wheel:
     """One or more rows of `tables/framework-releases.toml`, which describes the fields."""
 
@@ -50,7 +50,7 @@ def wheels_needing(requirement: Literal["numpy1", "avx"]) -> dict[str, str]:
     return dict(table("wheels")[requirement])
 
 
-@dataclass(frozen=True)
+@frozen
 class TorchSeries:
     """A minor version of torch, by its last release. `tables/torch.toml` describes the fields."""
 
@@ -71,7 +71,7 @@ class TorchSeries:
         return version
 
 
-@dataclass(frozen=True)
+@frozen
 class CompiledTraits:
     """How a release of a package that is compiled against torch treats a torch that it was not built for."""
 

@@ -6,22 +6,22 @@ import glob
 import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 from envdoctor.fix.installers import MAX_SECONDS, InstallerError, complaint
 from envdoctor.fix.journal import Entry, Journal
 from envdoctor.fix.processes import run_into, uninterrupted
 from envdoctor.model.fixing import PackageChange
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Step:
     argv: tuple[str, ...]
     variables: Mapping[str, str]
 
 
-@dataclass(frozen=True)
+@frozen
 class Application:
     """What to run, and what the scratch copy showed that it must do. Paths are relative to the prefix."""
 

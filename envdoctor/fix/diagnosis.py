@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from envdoctor.data.history import package_history
 from envdoctor.engine.explain.owners import Owners
@@ -11,6 +10,7 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.log import LogFacts
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 _MISSING = (
@@ -20,7 +20,7 @@ _MISSING = (
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Missing:
     """A module, or a name in one, that an installed package does not have."""
 
@@ -29,7 +29,7 @@ class Missing:
     name: str | None
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     snapshot: Snapshot  # of the candidate
     finding: Finding | None  # the cause, if it is known

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.fix.diagnosis import diagnosis_of
 from envdoctor.fix.index import Unreachable
@@ -18,10 +18,11 @@ from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixing import FixResult
 from envdoctor.model.report import Report
+from envdoctor.util.records import frozen
 from envdoctor.util.text import counted
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     result: FixResult
     moves: tuple[Move, ...] = ()  # what the changes were resolved from

@@ -11,7 +11,6 @@ import re
 import urllib.parse
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import date
 from html.parser import HTMLParser
 from pathlib import Path
@@ -22,6 +21,7 @@ from envdoctor.fix.sources import Sources, read_sources
 from envdoctor.fix.transport import RemoteFile, Response, Transport, Unreachable, local_path
 from envdoctor.specs.versions import normalize, parse_version
 from envdoctor.util.credentials import hide_url_credentials
+from envdoctor.util.records import frozen
 
 __all__ = ["Index", "IndexFile", "Release", "Unreachable"]
 
@@ -30,7 +30,7 @@ _HEADERS = {"Accept": f"{_JSON}, text/html;q=0.1", "Accept-Encoding": "gzip"}
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|tar\.bz2|zip)")
 
 
-@dataclass(frozen=True)
+@frozen
 class IndexFile:
     filename: str
     url: str
@@ -52,7 +52,7 @@ class IndexFile:
         return tuple(f"{python}-{abi}-{platform}" for python in pythons for abi in abis for platform in platforms)
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     name: str  # normalised
     version: Version

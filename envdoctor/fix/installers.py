@@ -8,7 +8,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 
 from envdoctor.data.frameworks import torch_family
@@ -19,6 +18,7 @@ from envdoctor.specs.versions import normalize, numbers
 from envdoctor.util.child import run_child
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 MAX_SECONDS = 3600  # a CUDA build of torch on a slow line
 OLDEST_PIP = (22, 3)  # the first with --python; --dry-run and --report came in 22.2
@@ -35,14 +35,14 @@ class InstallerError(Exception):
     """An installer refused or failed. The message is what it said."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolved:
     version: str | None  # uv does not say it for a URL that it has not built yet
     url: str | None = None
     from_source: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Installer:
     program: tuple[str, ...]  # uv, or a Python and `-m pip`
     sources: Sources

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.project import applicable
@@ -25,12 +25,13 @@ from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.requirements import Requirement, parse_valid_requirement
 from envdoctor.specs.versions import numbers, satisfies
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
 MAX_CHOICES = 3  # of a framework's builds
 
 
-@dataclass(frozen=True)
+@frozen
 class Wanted:
     """What --install names."""
 

@@ -13,18 +13,19 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.fix import trees
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.fixing import PackageChange
 from envdoctor.util.atomic import write_atomically
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 _PENDING, _UNDO, _RECORD, _FILES = "pending", "undo", "journal.json", "files"
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     changes: tuple[PackageChange, ...] = ()
     tops: tuple[str, ...] = ()  # names in the prefix that the change writes to, beside the usual ones

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from envdoctor.model.fixes import Action, Fix, Install, Reinstall, Remove, Upgrade
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import normalize, parse_version
+from envdoctor.util.records import frozen
 
 MAX_OPTIONS = 6  # of one finding's fix
 
@@ -19,7 +20,7 @@ class Impossible(Exception):
     """These moves cannot be made, or must not be. The message says why."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Move:
     """Bring a package into a range. A "limit" holds only if something else brings the package in."""
 

@@ -13,12 +13,12 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date
 
 from envdoctor.util.child import run_child
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 _ASK_SECONDS = 60
@@ -26,7 +26,7 @@ _TRUE = ("1", "true", "yes", "on", "y", "t")
 _UV_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
 
 
-@dataclass(frozen=True)
+@frozen
 class Sources:
     index: str | None = None  # the main index; None with `no-index`
     extra_indexes: tuple[str, ...] = ()

@@ -14,11 +14,11 @@ import urllib.error
 import urllib.parse
 import urllib.request
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from envdoctor.fix.sources import Sources
 from envdoctor.util.credentials import hide_url_credentials
+from envdoctor.util.records import frozen
 
 TIMEOUT_SECONDS = 30
 TRIES = 3
@@ -31,7 +31,7 @@ class Unreachable(Exception):
     own_index = False  # it is a framework's own index, so the others may still answer
 
 
-@dataclass(frozen=True)
+@frozen
 class Response:
     url: str  # after redirects
     body: bytes

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from envdoctor.fix.index import Unreachable
 from envdoctor.fix.installers import InstallerError
 from envdoctor.fix.moves import Impossible, Move
 from envdoctor.fix.resolver import Changes, Resolver
 from envdoctor.fix.verifiers import Failure, Verifier
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
 
-@dataclass(frozen=True)
+@frozen
 class Trial:
     moves: tuple[Move, ...]
     changes: Changes

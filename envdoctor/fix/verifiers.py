@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from envdoctor.fix.diagnosis import Diagnosis, diagnosis_of, diagnosis_of_finding
@@ -23,6 +23,7 @@ from envdoctor.parsers.logs import read_log
 from envdoctor.parsers.logs.excerpt import Excerpt
 from envdoctor.parsers.paste import clean_lines
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 T = TypeVar("T")
 FaultKey = tuple[str, frozenset[str]]
@@ -40,7 +41,7 @@ class Doctor(Protocol):
     def explain(self, excerpt: Excerpt, snapshot: Snapshot, status: int | None) -> Report: ...
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     signature: Hashable  # equal for two candidates that fail alike
     summary: str

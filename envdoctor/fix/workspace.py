@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from envdoctor.fix.apply import Application, Step, listing_of
@@ -24,6 +24,7 @@ from envdoctor.model.project import PackageIndex
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.shell import Shell
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 DEFAULT_ATTEMPTS = 60
@@ -33,7 +34,7 @@ def _silent(text: str) -> None:
     """Progress that nobody watches."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Options:
     program: str | None = None
     fail_on: Severity = "error"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from envdoctor.util.records import frozen
 
 TITLE = "Environment report by envdoctor"  # how a block is known when its sections are lost
 # GitHub refuses more than 65,536 characters. The rest is for the reporter's own words, and for the
@@ -10,7 +10,7 @@ TITLE = "Environment report by envdoctor"  # how a block is known when its secti
 MAX_BLOCK = 60_000
 
 
-@dataclass(frozen=True)
+@frozen
 class BlockData:
     """The lines of a block's two collapsed sections."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.imports import ImportFault
+from envdoctor.util.records import frozen
 
 # "import": a module or a module's name is missing, or importing it fails. "attribute": a class lacks a member.
 # "keyword", "positional" and "required": a call has an unknown keyword, too many positional arguments, or lacks one.
@@ -20,7 +20,7 @@ CallFaultKind = Literal["import", "attribute", "keyword", "positional", "require
 ConditionKind = Literal["if", "unless", "loop", "no-return", "class", "callback", "uncaught", "computed", "passed"]
 
 
-@dataclass(frozen=True)
+@frozen
 class CallStep:
     """A line on the way from the program's entry to a fault."""
 
@@ -31,14 +31,14 @@ class CallStep:
     cell: int = 0  # of a notebook; `line` is then within it
 
 
-@dataclass(frozen=True)
+@frozen
 class CallCondition:
     kind: ConditionKind
     subject: str = ""  # the source of the test or the iterable, or the name of the class or the function
     step: CallStep | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class CallFault:
     """A line that raises when the program gets there."""
 

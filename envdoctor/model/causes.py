@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Cause:
     """A kind that only one module names is spelt there. Kinds that several share have a function below."""
 

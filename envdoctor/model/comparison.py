@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, get_args
 
 from envdoctor.model.findings import Finding
+from envdoctor.util.records import frozen
 
 # In the order in which they matter.
 Section = Literal["driver", "gpu", "cpu", "libraries", "frameworks", "python", "system", "variables", "packages"]
 SECTIONS: tuple[Section, ...] = get_args(Section)
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """A fact that is known on both sides. `None` is absent. Of a set, only the items that differ."""
 
@@ -24,7 +24,7 @@ class Change:
     unlisted: bool = False  # `None` means only that a listing does not name the package, which may be installed
 
 
-@dataclass(frozen=True)
+@frozen
 class Difference:
     """Targets that all differ from the baseline in the same way."""
 
@@ -34,7 +34,7 @@ class Difference:
     changes: tuple[Change, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Comparison:
     baseline: tuple[str, ...]  # the largest group of equal targets, or of two the first
     differences: tuple[Difference, ...] = ()  # those with findings first, then the smallest

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Literal
 
 from envdoctor.model.causes import Cause
 from envdoctor.model.fixes import Fix
+from envdoctor.util.records import frozen
 
 Severity = Literal["error", "warning", "note"]
 Verdict = Literal["environment", "not-environment", "unknown"]
@@ -16,7 +17,7 @@ MAX_SUBJECTS = 5
 PROJECT = "project"  # the subject, and the owner, of the user's own files
 
 
-@dataclass(frozen=True)
+@frozen
 class Location:
     """A place in a text file."""
 
@@ -27,7 +28,7 @@ class Location:
         return f"{self.path}:{self.line}" if self.line else self.path
 
 
-@dataclass(frozen=True)
+@frozen
 class Evidence:
     """One line that supports a finding."""
 
@@ -39,14 +40,14 @@ class Evidence:
         return f"{self.label}: {self.text}" if self.label else self.text
 
 
-@dataclass(frozen=True)
+@frozen
 class UnmetRequirement:
     required_by: str  # a subject
     name: str  # the subject that is missing or has the wrong version
     message: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Finding:
     rule: str
     severity: Severity
@@ -70,7 +71,7 @@ class Finding:
         return SEVERITIES.index(self.severity) <= SEVERITIES.index(severity)
 
 
-@dataclass(frozen=True)
+@frozen
 class Skipped:
     """Something that could not be checked."""
 
@@ -80,7 +81,7 @@ class Skipped:
     essential: bool = False  # it is what the user asked about, so the exit status is not 0
 
 
-@dataclass(frozen=True)
+@frozen
 class Ignored:
     """A finding that the settings or a baseline set aside."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from envdoctor.model.packages import Package
+from envdoctor.util.records import frozen
 
 if TYPE_CHECKING:
     from envdoctor.model.project import ProjectFile
 
 
-@dataclass(frozen=True)
+@frozen
 class Install:
     """Install a version of a package within a specifier."""
 
@@ -23,14 +23,14 @@ class Install:
     conda: str | None = None  # conda's match spec, name included, where conda's tool is to install it
 
 
-@dataclass(frozen=True)
+@frozen
 class Upgrade:
     """Install any later release than the installed one."""
 
     package: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Reinstall:
     """Install the same version again, to restore its files."""
 
@@ -38,19 +38,19 @@ class Reinstall:
     rebuild: bool = False  # it was compiled here, so a cached wheel will not do
 
 
-@dataclass(frozen=True)
+@frozen
 class Remove:
     package: str
     location: str | None = None  # which copy, where there are several
 
 
-@dataclass(frozen=True)
+@frozen
 class SetVariable:
     name: str
     value: str | None  # None unsets it
 
 
-@dataclass(frozen=True)
+@frozen
 class EditPath:
     """Change one entry of a search path such as LD_LIBRARY_PATH, and keep the others."""
 
@@ -59,14 +59,14 @@ class EditPath:
     prepend: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallSystem:
     """Install a package of the operating system, named for each family: ("debian", "libgl1")."""
 
     names: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Run:
     """Run a command that is the same under every package manager. The planner quotes it."""
 
@@ -76,7 +76,7 @@ class Run:
 Action = Install | Upgrade | Reinstall | Remove | SetVariable | EditPath | InstallSystem | Run
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """The step of a plan that installs, reinstalls or removes one package."""
 
@@ -99,7 +99,7 @@ class Change:
         return self.verb != "reinstall" or (self.package is not None and not self.package.active)
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     """The step of a plan that runs a command."""
 
@@ -114,7 +114,7 @@ def changes_in(steps: Iterable[Step]) -> list[Change]:
     return [step for step in steps if isinstance(step, Change)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     """The exact steps that fix one environment. Shell commands are one rendering of it."""
 
@@ -128,7 +128,7 @@ class Plan:
         return changes_in(self.steps)
 
 
-@dataclass(frozen=True)
+@frozen
 class Fix:
     summary: str  # says exactly what to do, also where no command can be right
     actions: tuple[Action, ...] = ()

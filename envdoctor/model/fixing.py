@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.findings import Finding
+from envdoctor.util.records import frozen
 
 # "command": the user's command worked in a copy. "check": a check of the copy found the faults gone.
 Verifier = Literal["command", "check"]
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageChange:
     """What happens to one package. With equal versions, it is installed again."""
 
@@ -28,7 +28,7 @@ class PackageChange:
         return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.new}"
 
 
-@dataclass(frozen=True)
+@frozen
 class FixResult:
     prefix: str | None = None
     command: tuple[str, ...] = ()  # the user's, after `--`

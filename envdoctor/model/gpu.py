@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from envdoctor.util.records import frozen
 
 VendorName = Literal["nvidia", "amd"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Device:
     name: str | None = None
     capability: str | None = None  # NVIDIA's compute capability: "8.6"
@@ -31,7 +32,7 @@ DriverFault = Literal["mismatch", "not-loaded", "no-permission", "gpu-lost", "no
 Selection = Literal["off", "unmatched", "repeated"]
 
 
-@dataclass(frozen=True)
+@frozen
 class AmdFacts:
     """AMD's kernel driver, and this process's access to it. Its GPUs are among `GpuFacts.devices`."""
 
@@ -44,7 +45,7 @@ class AmdFacts:
     first: int | None = None  # among AMD's GPUs, the index of the one that programs get by default
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuFacts:
     """The GPUs of every vendor. The fields about a driver describe NVIDIA's."""
 
@@ -72,7 +73,7 @@ class GpuFacts:
         return tuple(device for device in self.devices or () if device.vendor == vendor)
 
 
-@dataclass(frozen=True)
+@frozen
 class CudaPart:
     """A CUDA toolkit, nvcc, cuDNN, NCCL, ROCm or a host compiler, and where it comes from."""
 
@@ -86,13 +87,13 @@ class CudaPart:
     architectures: tuple[str, ...] | None = None  # cuDNN only: its GPU code
 
 
-@dataclass(frozen=True)
+@frozen
 class CudaFacts:
     parts: tuple[CudaPart, ...] = ()
     project_compiles: bool = False  # the project's setup.py builds a CUDA extension
 
 
-@dataclass(frozen=True)
+@frozen
 class RuntimeLibrary:
     """A CUDA or ROCm library that a framework opens only once it uses the GPU, and the copy that it would get."""
 
@@ -104,7 +105,7 @@ class RuntimeLibrary:
     via: str | None = None  # what leads to it: a variable, a run path, ld.so.cache
 
 
-@dataclass(frozen=True)
+@frozen
 class Build:
     """What one framework was built for."""
 

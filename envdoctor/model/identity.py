@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Identity:
     """Empty for a file or an image, whose names can only be guessed from its paths."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Assumption:
     """How the image starts could not be followed, so what its Python sees is partly a guess."""
 
@@ -13,7 +13,7 @@ class Assumption:
     variables: tuple[str, ...] = ()  # the uncertain ones; with PATH, the choice of Python is uncertain
 
 
-@dataclass(frozen=True)
+@frozen
 class ImageFacts:
     os: str | None = None
     architecture: str | None = None  # as `uname -m` spells it

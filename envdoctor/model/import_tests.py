@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.log import LogFacts
+from envdoctor.util.records import frozen
 
 # "main": what a package is installed for. "side": another top-level module of it. "lazy": a lazy export, or
 # an optional part of the standard library. "script": an import that a script begins with. "later": an import
@@ -16,13 +16,13 @@ Ending = Literal["raised", "died", "hung"]  # "died": by a signal, or by ending 
 LogReader = Callable[[str, int | None], LogFacts]  # takes a child's output and its exit status
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportTestOptions:
     read_log: LogReader
     timeout: float | None = None  # seconds for the whole run
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedImport:
     name: str  # a module, or a script's path within the project
     owner: str
@@ -33,7 +33,7 @@ class FailedImport:
     works_after: tuple[str, ...] = ()  # it fails only alone: importing these first makes it work
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportTestFacts:
     worked: tuple[str, ...] = ()  # the modules whose import succeeded without a complaint
     failed: tuple[FailedImport, ...] = ()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from envdoctor.model.packages import Place
+from envdoctor.util.records import frozen
 
 STDLIB = "python"  # the owner of the standard library's modules
 NEEDS_PYTHON = ", which needs Python "  # in the `detail` of a syntax fault, before the version
@@ -24,7 +25,7 @@ class NativeStep(NamedTuple):
     certain: bool  # it is sure to be reached, and nothing would catch its ImportError
 
 
-@dataclass(frozen=True)
+@frozen
 class Root:
     """Something that a user would import or run, in a process of its own. Not stored in snapshots."""
 
@@ -37,7 +38,7 @@ class Root:
     main: bool = True  # False for a top-level module that is not what its package is installed for
 
 
-@dataclass(frozen=True)
+@frozen
 class BrokenRoot:
     """Something that a fault stops from being imported."""
 
@@ -52,7 +53,7 @@ class BrokenRoot:
     export: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportFault:
     """A statement that raises when its module is imported."""
 
@@ -78,7 +79,7 @@ class ImportFault:
         return self.kind == "syntax" and NEEDS_PYTHON in (self.detail or "")
 
 
-@dataclass(frozen=True)
+@frozen
 class Shadow:
     """A module that hides one of an installed package, or of the standard library."""
 
@@ -92,7 +93,7 @@ class Shadow:
     used_by_project: bool = False  # the project imports it, and gets what it asks for
 
 
-@dataclass(frozen=True)
+@frozen
 class ImportFacts:
     faults: tuple[ImportFault, ...] = ()
     shadows: tuple[Shadow, ...] = ()

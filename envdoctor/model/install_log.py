@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from envdoctor.util.records import frozen
 
 Installer = Literal["pip", "uv", "poetry", "conda"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Constraint:
     """A requirement that the resolver had to meet."""
 
@@ -18,7 +19,7 @@ class Constraint:
     required_by_version: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Conflict:
     """The resolver found no set of versions that meets all of these."""
 
@@ -26,7 +27,7 @@ class Conflict:
     constraints: tuple[Constraint, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Unavailable:
     """The index has no file for a requirement that can be installed here."""
 
@@ -40,7 +41,7 @@ class Unavailable:
     others: tuple[Constraint, ...] = ()  # conda names all that it did not find
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedBuild:
     """The build of a source distribution failed. Its output is in the lines from `line` to before `end`."""
 
@@ -52,7 +53,7 @@ class FailedBuild:
     from_index: bool = False  # and not from a folder, a repository or a URL
 
 
-@dataclass(frozen=True)
+@frozen
 class InstallFailure:
     """Exactly one of the last three fields is set."""
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
+from envdoctor.util.records import frozen
 
-@dataclass(frozen=True)
+
+@frozen
 class FileFault:
     kind: Literal["missing", "overwritten", "leftover", "installed-twice", "editable-gone", "bad-metadata"]
     package: str

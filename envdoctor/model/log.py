@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from envdoctor.model.install_log import InstallFailure
+from envdoctor.util.records import frozen
 
 OperatingSystem = Literal["linux", "windows", "macos"]
 Cpu = Literal["x86_64", "aarch64"]
@@ -14,14 +15,14 @@ Manager = Literal["uv", "poetry", "conda"]
 LoadKind = Literal["missing", "dependency", "symbol", "version", "foreign", "damaged", "tls", "stack"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     path: str  # with forward slashes
     function: str | None = None
     code: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """A Python or C++ exception."""
 
@@ -34,7 +35,7 @@ class Failure:
     handled: bool = False  # the log says that the program went on
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadError:
     """An error of the dynamic loader. "dependency": the file or one that it needs; Windows does not say."""
 
@@ -46,13 +47,13 @@ class LoadError:
     windows_error: int | None = None  # the system error code, such as 126
 
 
-@dataclass(frozen=True)
+@frozen
 class NativeFrame:
     library: str | None = None
     symbol: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Crash:
     """The process was killed by a signal."""
 
@@ -62,7 +63,7 @@ class Crash:
     stack: tuple[Frame, ...] = ()  # faulthandler's Python frames, outermost first
 
 
-@dataclass(frozen=True)
+@frozen
 class LogMachine:
     """What the log's paths and messages show of the machine. `None` is unknown."""
 
@@ -73,7 +74,7 @@ class LogMachine:
     container: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class LogFacts:
     lines: tuple[str, ...] = ()  # the messages: no frames, no source code, and few repeats
     failures: tuple[Failure, ...] = ()

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from envdoctor.model.files import FileView
 from envdoctor.model.image import ImageFacts
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Machine:
     view: FileView
     python: str  # the executable, with links left as they are; it may be dead

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from envdoctor.util.records import frozen
 
 PYTHON = "python"  # the owner of the interpreter and of the standard library's extension modules
 
@@ -34,7 +36,7 @@ Reason = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadedLibrary:
     """The copy of a notable library (CUDA's, cuDNN, NCCL, protobuf, OpenMP, BLAS) that a package will load."""
 
@@ -48,7 +50,7 @@ class LoadedLibrary:
     needs: tuple[str, ...] = ()  # the sonames that it needs in turn
 
 
-@dataclass(frozen=True)
+@frozen
 class GpuCode:
     """The GPU architectures that a binary really holds, without those of a few special kernels."""
 
@@ -58,7 +60,7 @@ class GpuCode:
     ptx_version: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class LibraryFile:
     name: str  # its soname, or else its file's name
     path: str
@@ -67,7 +69,7 @@ class LibraryFile:
     version: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class LoadFault:
     """A load that fails. One record stands for all the modules of a package that fail for one reason."""
 
@@ -103,7 +105,7 @@ class LoadFault:
     affects: tuple[str, ...] = ()  # other packages whose import fails with them
 
 
-@dataclass(frozen=True)
+@frozen
 class NumpyMismatch:
     package: str
     module: str
@@ -116,7 +118,7 @@ class NumpyMismatch:
     affects: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Clash:
     """Two files that each load, but conflict when they are in one process."""
 
@@ -133,7 +135,7 @@ class Clash:
     certain: bool = False  # loading both is enough for the conflict
 
 
-@dataclass(frozen=True)
+@frozen
 class Duplicate:
     """Several copies of one library that do not conflict."""
 
@@ -141,7 +143,7 @@ class Duplicate:
     copies: tuple[LibraryFile, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class NativeFacts:
     loaded: tuple[LoadedLibrary, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()

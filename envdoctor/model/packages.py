@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.requirements import Requirement, parse_requirement
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 Place = Literal["environment", "user-site", "PYTHONPATH", "project", "base"]
 
 
-@dataclass(frozen=True)
+@frozen
 class CondaRecord:
     build: str | None = None
     channel: str | None = None
@@ -22,7 +22,7 @@ class CondaRecord:
     constrains: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Package:
     """One package. A conda package that installs a Python distribution is one entry, under conda's name."""
 
@@ -80,7 +80,7 @@ class Package:
         return f"{self.key} {self.python_version}" if self.python_version else self.key
 
 
-@dataclass(frozen=True)
+@frozen
 class Resolution:
     """One platform's view of a lock file."""
 

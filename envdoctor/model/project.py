@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.findings import Location
+from envdoctor.util.records import frozen
 
 ProjectFormat = Literal["requirements", "pyproject", "setup.cfg", "setup.py", "environment.yml", "Pipfile", "lock"]
 ProjectTool = Literal["pip", "uv", "poetry", "pdm", "pipenv", "pixi", "conda"]
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectRequirement:
     """One line of a project file."""
 
@@ -30,7 +30,7 @@ class ProjectRequirement:
         return self.conda or self.name + self.specifier
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageIndex:
     """An index line of a project file or a listing."""
 
@@ -39,7 +39,7 @@ class PackageIndex:
     packages: tuple[str, ...] = ()  # the only ones that come from it; empty for any
 
 
-@dataclass(frozen=True)
+@frozen
 class Unread:
     """A line or a file that could not be read. Its text is not kept, since that may hold a password."""
 
@@ -51,7 +51,7 @@ class Unread:
         return f"{self.location} {self.reason}"
 
 
-@dataclass(frozen=True)
+@frozen
 class ProjectFile:
     """A file that somebody would install from, together with the files that it includes."""
 

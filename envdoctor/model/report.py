@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from envdoctor.model.findings import Finding, Ignored, Severity, Skipped, Verdict
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.records import frozen
 
 if TYPE_CHECKING:
     from envdoctor.model.fixing import PackageChange
 
 
-@dataclass(frozen=True)
+@frozen
 class OtherFailure:
     """A later failure in a pasted thread, usually another person's."""
 
@@ -21,7 +21,7 @@ class OtherFailure:
     summary: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Report:
     snapshot: Snapshot
     findings: tuple[Finding, ...] = ()  # most severe and most likely first
@@ -46,7 +46,7 @@ class Report:
         return not any(skipped.crashed or skipped.essential for skipped in self.skipped)
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetResult:
     """One of several targets: its report, or why it could not be examined."""
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from envdoctor.model.findings import Severity
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class RuleEntry:
     id: str
     area: str

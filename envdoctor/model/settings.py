@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from envdoctor.model.findings import Severity
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class WantedMachine:
     """A machine that the environment must run on."""
 
@@ -17,7 +16,7 @@ class WantedMachine:
     snapshot: str | None = None  # a path
 
 
-@dataclass(frozen=True)
+@frozen
 class Ignore:
     rule: str
     reason: str
@@ -25,7 +24,7 @@ class Ignore:
     expires: str | None = None  # the last day on which it counts, as YYYY-MM-DD
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     machines: tuple[WantedMachine, ...] = ()
     require_gpu: bool = False

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Literal
 
@@ -20,13 +20,14 @@ from envdoctor.model.packages import Package, Resolution
 from envdoctor.model.project import ProjectFile
 from envdoctor.model.system import Interpreter, System
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 SCHEMA = 1
 
 Origin = Literal["live", "image", "listing", "log"]
 
 
-@dataclass(frozen=True)
+@frozen
 class Snapshot:
     """A section that is `None` was not examined."""
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.packages import Place
+from envdoctor.util.records import frozen
 
 InterpreterKind = Literal["venv", "conda", "pixi", "system", "embedded", "standalone"]
 Manager = Literal["pip", "uv", "poetry", "pdm", "pipenv", "conda", "mamba", "micromamba", "pixi"]
 
 
-@dataclass(frozen=True)
+@frozen
 class PathEntry:
     """An entry of `sys.path`, and how it came to be there."""
 
@@ -19,7 +19,7 @@ class PathEntry:
     place: Place | Literal["stdlib"]
 
 
-@dataclass(frozen=True)
+@frozen
 class InterpreterFault:
     """Why the interpreter cannot start, or is not the one that the environment was made for."""
 
@@ -28,7 +28,7 @@ class InterpreterFault:
     base: str | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpreter:
     version: str | None = None
     implementation: str | None = None  # as in `sys.implementation.name`
@@ -52,7 +52,7 @@ class Interpreter:
     shell_pip: str | None = None  # of a Jupyter kernel: the other Python that the shell's `pip` installs for
 
 
-@dataclass(frozen=True)
+@frozen
 class System:
     os: Literal["linux", "windows", "macos", "other"] | None = None
     machine: str | None = None  # as `uname -m` spells it

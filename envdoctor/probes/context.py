@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,12 +12,13 @@ from envdoctor.model.machine import Machine
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.cache.shared import SharedCache
 from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.util.records import frozen
 
 Given = TypeVar("Given")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen
 class Context:
     machine: Machine
     interpreter: Interpreter

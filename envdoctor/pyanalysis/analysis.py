@@ -6,7 +6,7 @@ import contextlib
 import posixpath
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from typing import Literal
 
@@ -21,13 +21,14 @@ from envdoctor.pyanalysis.order import ImportOrder, native_steps
 from envdoctor.pyanalysis.outcome import Importer, Outcome
 from envdoctor.pyanalysis.shadows import shadowed_copy_has_name
 from envdoctor.pyanalysis.syntax import parse
+from envdoctor.util.records import frozen
 
 SAMPLED_MODULES = 150  # the most modules to import when sampling a package with a near-empty `__init__`
 GENCODE_HEAD = 16384  # enough to tell the generation
 _USER = Module("__main__", Spec("opaque"), PROJECT)
 
 
-@dataclass(frozen=True)
+@frozen
 class Script:
     """A program to follow: a script, a notebook, a test file or a command."""
 

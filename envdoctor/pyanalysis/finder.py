@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from envdoctor.data.stdlib import standard_library
 from envdoctor.model.files import MAX_READ, FileView, Kind, kind_of
 from envdoctor.pyanalysis.summary import ModuleSummary
+from envdoctor.util.records import frozen
 
 
 class Spec(NamedTuple):
@@ -22,7 +23,7 @@ class Spec(NamedTuple):
 OPAQUE = Spec("opaque")
 
 
-@dataclass(frozen=True)
+@frozen
 class Runtime:
     """All that the analysis knows of the examined Python."""
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import BrokenRoot, ImportFault, Root
+from envdoctor.util.records import frozen
 
 
 class Importer(NamedTuple):
@@ -18,7 +19,7 @@ class Importer(NamedTuple):
     fails: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Outcome:
     roots: tuple[Root, ...] = ()
     faults: Mapping[ImportFault, ImportFault] = field(default_factory=dict)  # as raised, and as reported

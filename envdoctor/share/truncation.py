@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from envdoctor.model.block import BlockData
@@ -17,13 +17,14 @@ from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.parsers.block.sections import package_order, write_data
 from envdoctor.specs.requirements import parse_requirement
+from envdoctor.util.records import frozen
 
 _REMARK_CHARS = 200  # for the line that says what was left out
 
 PackageEdit = Callable[[Package], Package | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class Truncated:
     data: BlockData
     left_out: str | None = None  # in words, beyond the details that no block holds

@@ -7,12 +7,13 @@ import re
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.model.log import LogFacts
 from envdoctor.model.system import Interpreter
 from envdoctor.targets.live import is_python
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 _PYTHON_OPTIONS_WITH_VALUE = ("-W", "-X", "--check-hash-based-pycs")
 _SHELLS = ("sh", "bash", "dash", "zsh")
@@ -28,7 +29,7 @@ _SHEBANG_BYTES = 1024
 _SITE = re.compile(r".*?/(site|dist)-packages(?=/)")
 
 
-@dataclass(frozen=True)
+@frozen
 class Command:
     variables: dict[str, str]  # as Python will see them
     folder: str = "."  # its working folder

@@ -7,10 +7,11 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Finished:
     status: int | None  # negative for a signal; None if it ran out of time
     stdout: str

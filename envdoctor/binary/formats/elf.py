@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from envdoctor.binary.formats.base import MAX_NAME, BinaryError, text_at
 from envdoctor.model.files import Buffer
+from envdoctor.util.records import frozen
 
 MAX_HEADERS = 4096  # segments, sections, dynamic entries or symbol versions
 MAX_SEARCH_PATH = 1 << 18  # Bazel and Spack write run paths of tens of kilobytes
@@ -59,7 +59,7 @@ class VersionNeed(NamedTuple):
     weak: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class Elf:
     target: Target
     shared: bool

@@ -9,7 +9,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import cast
 
 from envdoctor.binary.binaries import Binaries, Unusable
@@ -26,6 +26,7 @@ from envdoctor.binary.loaders.base import (
     VariableEntry,
 )
 from envdoctor.model.files import is_within
+from envdoctor.util.records import frozen
 
 LIBRARY_PATH, FALLBACK_PATH = "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH"
 
@@ -38,7 +39,7 @@ _INSTALL_FOLDERS = ("/opt/homebrew/", "/usr/local/", "/opt/local/", "/opt/X11/",
 _PYTHON_API = re.compile(rb"_?Py[A-Z_]")
 
 
-@dataclass(frozen=True)
+@frozen
 class DyldSetup:
     program_path: str
     cpu: str | None  # None for a universal Python that is not running

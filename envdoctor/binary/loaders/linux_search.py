@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from envdoctor.binary.binaries import Binaries, Unusable
 from envdoctor.binary.formats.base import Binary
@@ -14,13 +14,14 @@ from envdoctor.binary.loaders.base import Found, SearchEntry, UnknownLoader, Var
 from envdoctor.binary.loaders.linux_paths import built_in_paths, musl_folders, read_cache
 from envdoctor.model.files import read_text
 from envdoctor.skips import limited
+from envdoctor.util.records import frozen
 
 LIBRARY_PATH, PRELOAD = "LD_LIBRARY_PATH", "LD_PRELOAD"
 PRELOAD_FILE = "/etc/ld.so.preload"
 MAX_FOLDERS = 2048
 
 
-@dataclass(frozen=True)
+@frozen
 class Loader:
     """The search of one system's loader, set up for one program and one set of variables."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from envdoctor.binary.binaries import Binaries
 from envdoctor.binary.contents import has_string
@@ -12,6 +11,7 @@ from envdoctor.binary.loaders.base import SearchEntry
 from envdoctor.model.system import Interpreter
 from envdoctor.model.windows_paths import WindowsFiles
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 PATH = "PATH"
 # What conda's patch of CPython (0007-Add-CondaEcosystemModifyDllSearchPath in python-feedstock) adds at start.
@@ -20,7 +20,7 @@ CONDA_FOLDERS = ("Library/mingw-w64/bin", "Library/usr/bin", "Library/bin", "Scr
 _CPUS = {"amd64": "x86_64", "arm64": "arm64", "x86": "x86"}
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowsSetup:
     files: WindowsFiles
     program_path: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from packaging.version import Version
@@ -12,13 +12,14 @@ from envdoctor.data.history.packages import STDLIB, NameHistory, PackageHistory,
 from envdoctor.data.history.releases import Release
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.specs.versions import parse_version
+from envdoctor.util.records import frozen
 
 _THROUGH_TENSORFLOW = re.compile(r"^(?:tensorflow|keras\._tf_keras)\.keras\b")  # other names for the package keras
 # https://www.tensorflow.org/guide/migrate/tf1_vs_tf2
 _KEPT_IN_COMPAT = re.compile(r"tensorflow\.(?!contrib|python|examples|core|tools|compat|_)")
 
 
-@dataclass(frozen=True)
+@frozen
 class MissingName:
     kind: Literal["removed", "added", "never"]  # only earlier releases have it; later ones have it; none has
     sentence: str  # "numpy 2.0 removed `numpy.bool8`."

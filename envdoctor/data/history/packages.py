@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from typing import Any
 
@@ -12,11 +12,12 @@ from envdoctor.data.history.names import NameTree
 from envdoctor.data.history.releases import Release, Wheels
 from envdoctor.data.tables import shipped_rules
 from envdoctor.specs.versions import normalize, parse_version
+from envdoctor.util.records import frozen
 
 STDLIB = "python"  # the package name of the standard library, whose releases are "3.12" and so on
 
 
-@dataclass(frozen=True)
+@frozen
 class NameHistory:
     """Which releases have one module, name, method or keyword argument. Any other release is unknown."""
 
@@ -42,7 +43,7 @@ class NameHistory:
         return parsed is None or self.present[0].parsed < parsed
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageHistory:
     name: str
     date: str  # the day of the data: later releases are unknown

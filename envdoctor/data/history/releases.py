@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from packaging.version import Version
 
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Wheels:
     """The wheels of one release for one platform."""
 
@@ -29,7 +28,7 @@ class Wheels:
         )
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     version: str
     date: str  # of its first upload, as YYYY-MM-DD

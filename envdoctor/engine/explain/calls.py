@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from envdoctor.data.log_names import module_names
 from envdoctor.engine.explain.changes import diagnose_change, find_member_change
@@ -14,6 +13,7 @@ from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.model.log import Failure, Frame
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 _KEYWORD = re.compile(
@@ -41,7 +41,7 @@ _SERVICE = re.compile(r"(?i)\bmodel\b.{0,80}deprecated|Error code: \d|\bHTTP\b|\
 _REJECTED_VALUE = re.compile(r"parameter of \w+ must be .*a str among.*Got '|^Invalid frequency: ")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Use:
     """Code used a member or a keyword of a class or function that the error knows by its short name only."""
 

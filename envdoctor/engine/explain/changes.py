@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from envdoctor.data.distributions import variants_of
@@ -12,12 +12,13 @@ from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix, Install, Upgrade
+from envdoctor.util.records import frozen
 
 _OLD_YEARS = 5
 _ENOUGH_RELEASES = 8  # read of a package, before a name that none has is more likely a typo than a gap in the history
 
 
-@dataclass(frozen=True)
+@frozen
 class Change:
     """What the history knows of one name."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
@@ -19,6 +19,7 @@ from envdoctor.model.findings import MAX_SUBJECTS, PROJECT, Evidence, Finding, V
 from envdoctor.model.fixes import Fix
 from envdoctor.model.log import Failure, Frame, LogFacts
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 MAX_QUOTE = 300
@@ -36,7 +37,7 @@ class Confidence(IntEnum):
     HIGH = 3  # the message names its cause
 
 
-@dataclass(frozen=True)
+@frozen
 class Diagnosis:
     verdict: Verdict
     line: int
@@ -52,7 +53,7 @@ class Diagnosis:
         return self.finding if self.verdict == "environment" else None
 
 
-@dataclass(frozen=True)
+@frozen
 class LogContext:
     """A log, and what else is known of the environment that it comes from."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import re
-from dataclasses import dataclass
 
 from envdoctor.data.distributions import is_known, is_namespace, is_on_index, known_modules
 from envdoctor.data.log_names import looks_local, module_names, platform_substitute
@@ -16,6 +15,7 @@ from envdoctor.engine.explain.owners import PYTHON, is_stdlib
 from envdoctor.model.findings import PROJECT, Verdict
 from envdoctor.model.fixes import Fix, Install, Reinstall, Upgrade
 from envdoctor.model.log import Failure
+from envdoctor.util.records import frozen
 
 _NO_MODULE = re.compile(
     r"No module named ['\"]?(?P<module>[\w.]*\w)(?:['\"]; ['\"](?P<file>[\w.]+)['\"] is not a package)?"
@@ -36,7 +36,7 @@ _COMPILED = re.compile(r"_C\b|\b_(?:ext|lib\w*|core|c)$|_(?:cuda|cpp|ext|cext|py
 _UNPICKLING = re.compile(r"find_class|pickle\.load|unpickler\.load|torch\.load|joblib\.load")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Import:
     """A failed import of a module, or a failed lookup of a name in one."""
 

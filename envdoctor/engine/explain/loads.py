@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
@@ -11,6 +10,7 @@ from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix, Reinstall
 from envdoctor.model.log import LoadError
+from envdoctor.util.records import frozen
 
 CUDA_PARTS = ("cuda-toolkit", "cudnn", "nccl", "tensorrt")
 SYSTEM_PARTS = ("driver", "glibc", "libstdc++", "openmp", "openssl", "libgl", "qt", "vc-runtime", *CUDA_PARTS)
@@ -18,7 +18,7 @@ SYSTEM_PARTS = ("driver", "glibc", "libstdc++", "openmp", "openssl", "libgl", "q
 _LOOSE_MODULE = re.compile(r"-packages/[^/]+$")
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedLoad:
     context: LogContext
     error: LoadError

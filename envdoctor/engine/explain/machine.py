@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from envdoctor.data.libraries import Supplier
 from envdoctor.model.fixes import Fix, InstallSystem
 from envdoctor.model.log import LogFacts
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetMachine:
     """`None` is unknown. Advice for an unknown system is for Linux."""
 

@@ -6,7 +6,6 @@ import itertools
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from envdoctor.data.distributions import from_display_name, is_known, is_known_distribution, provider_of, variants_of
 from envdoctor.data.libraries import library_owner
@@ -15,6 +14,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.log import Frame
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 PYTHON = "python"
@@ -35,7 +35,7 @@ _IGNORED_FRAMES = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Owners:
     """An owner is a distribution, `python` for the standard library, or `project` for the user's own files.
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from envdoctor.data.log_names import module_names
+from envdoctor.util.records import frozen
 
 _SITE = re.compile(r"(?:[A-Za-z]:|~)?/.*?/(?:site|dist)-packages(?=/)")
 _USER_SITE = re.compile(r"/\.local/lib/|/AppData/Roaming/Python/|(?:~|/Users/[^/]+)/Library/Python/")
@@ -17,7 +17,7 @@ _TEMPORARY = re.compile(r"pip-build-env-|/builds-v\d|/pyproject_hooks/|/pip/_ven
 _LOOSE = re.compile(r"(/.*?)/(\w+)/(?:_?core/|_libs/)?\w+\.py")
 
 
-@dataclass(frozen=True)
+@frozen
 class ForeignFolder:
     """A folder outside the environment, from which Python imported a package."""
 

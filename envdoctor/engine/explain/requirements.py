@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envdoctor.data.distributions import is_on_index
 from envdoctor.data.log_names import module_names, platform_named, system_package
@@ -15,6 +14,7 @@ from envdoctor.model.fixes import Fix, Install, Upgrade
 from envdoctor.model.log import Failure
 from envdoctor.specs.ranges import is_valid
 from envdoctor.specs.versions import satisfies
+from envdoctor.util.records import frozen
 
 _NAME = r"(?<![\w.-])(?P<name>[A-Za-z][\w+-]{0,40}(?:\.audio)?)(?:\[\w+\])?"
 _VERSION = r"v?(?P<version>\d+(?:\.\d+){0,3}(?:(?:a|b|rc)\d+)?)(?!\w)"
@@ -74,7 +74,7 @@ _ASKS = tuple(
 _NOT_NAMES = frozenset(("the", "a", "any", "required", "shared", "native", "dynamic", "this", "specified", "valid"))
 
 
-@dataclass(frozen=True)
+@frozen
 class StatedRequirement:
     subject: str
     specifier: str

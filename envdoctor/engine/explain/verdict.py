@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from envdoctor.engine.explain.builds import diagnose_build
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
@@ -19,6 +18,7 @@ from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.install_log import InstallFailure
 from envdoctor.model.log import Failure
 from envdoctor.skips import skip
+from envdoctor.util.records import frozen
 
 GPU_SUBJECTS = frozenset(("driver", "gpu", "cuda-toolkit", "cudnn", "nccl"))
 MAX_LOAD_ERRORS = 200  # the last ones are examined
@@ -42,7 +42,7 @@ _NETWORK = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen
 class Analysis:
     primary: Diagnosis | None  # the one that decides; `None` if none does
     others: tuple[Diagnosis, ...]  # other faults of the environment that the log shows

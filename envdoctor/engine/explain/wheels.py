@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from envdoctor.data.history import package_history
 from envdoctor.engine.explain.context import LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.install_log import Unavailable
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed, unique
 
 _PLATFORM = re.compile(r"(manylinux|musllinux|linux|macosx|win)(?:_(\d+)_(\d+)|(1|2010|2014))?_?(\w*)")
@@ -18,14 +18,14 @@ _OLD_MANYLINUX = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}  # PEP 600
 _SYSTEMS = {"manylinux": "Linux", "linux": "Linux", "musllinux": "musl Linux", "macosx": "macOS", "win": "Windows"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Mismatch:
     problem: str  # a clause
     fix: str
     subjects: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class _Platform:
     system: str
     version: tuple[int, ...]  # of glibc or macOS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from envdoctor.data.cuda import Numbers, wheel_of
@@ -16,9 +16,10 @@ from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.requirements import Requirement
 from envdoctor.specs.versions import dotted, numbers
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class FrameworkBuild:
     """A build, and how well it is known."""
 

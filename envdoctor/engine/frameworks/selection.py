@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from envdoctor.data.cuda import wheel_of
 from envdoctor.data.frameworks import torch_family
@@ -23,9 +22,10 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.requirements import Requirement, parse_valid_requirement
 from envdoctor.specs.versions import dotted, numbers
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class BuildChoice:
     requirements: tuple[str, ...]  # those asked for, with the extras and names that get GPU builds
     constraints: tuple[str, ...] = ()  # lines of a constraints file

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.wheels import (
@@ -25,10 +25,11 @@ from envdoctor.model.gpu import Device
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import dotted, numbers, satisfies
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
 
-@dataclass(frozen=True)
+@frozen
 class TorchWheel:
     version: str  # "2.7.1"
     vendor: Vendor
@@ -43,7 +44,7 @@ class TorchWheel:
         return torch_family().index_of(self.variant)
 
 
-@dataclass(frozen=True)
+@frozen
 class _Move:
     """A wheel of torch, and what it means for the installed packages that are compiled against torch."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
@@ -15,6 +15,7 @@ from envdoctor.model.imports import STDLIB
 from envdoctor.model.log import Frame
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed, unique
 
 MAX_QUOTE = 300
@@ -24,7 +25,7 @@ _ASKS_FOR_INSTALL = re.compile(r"(?i)pip3? install|not installed|please install|
 _ASKS_FOR_SETTING = re.compile(r"DISPLAY|(?i:display|api.?key|credential|environment variable|not configured)")
 
 
-@dataclass(frozen=True)
+@frozen
 class FailedTest:
     """One failed import, and what its output shows."""
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from envdoctor.model.findings import Severity
 from envdoctor.model.fixes import Fix
+from envdoctor.util.records import frozen
 
 PLACEHOLDER = r"\{\{|\}\}|\{([^{}]*)\}"  # doubled braces stand for themselves
 
 
-@dataclass(frozen=True)
+@frozen
 class Condition:
     """One test of a `when` or `unless` list."""
 
@@ -25,7 +25,7 @@ class Condition:
     lacks: str | None = None  # a dotted name that this release of the package does not have, by the release history
 
 
-@dataclass(frozen=True)
+@frozen
 class Rule:
     """Without `when`, it only describes findings that Python computes."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from functools import cache
 from typing import Any, get_args
 
@@ -13,6 +13,7 @@ from envdoctor.data.tables import read_toml, shipped_rules, toml_files
 from envdoctor.data.toml_tables import Table
 from envdoctor.model.findings import MAX_SUBJECTS, Verdict
 from envdoctor.util.patterns import compile_wrapped
+from envdoctor.util.records import frozen
 
 PLACEHOLDERS = ("package", "user", "framework", "named", "library_path")
 MACHINES = ("nvidia", "amd", "intel", "linux", "windows", "macos", "container", "conda")  # the keys of `fix_on`
@@ -20,7 +21,7 @@ MACHINES = ("nvidia", "amd", "intel", "linux", "windows", "macos", "container", 
 _CHOICES = {"verdict": get_args(Verdict), "role": ("noise", "secondary"), "confidence": ("low", "medium", "high")}
 
 
-@dataclass(frozen=True)
+@frozen
 class Signature:
     match: tuple[str, ...]
     examples: tuple[str, ...] = ()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+
+from envdoctor.util.records import frozen
 
 _BULLET = re.compile(r"(?:[-*+•>]|\d{1,2}[.)]|\[[ x]\]|\[(?:INFO|OK)\]|INFO:?) +")
 _HEADING = re.compile(r"#{1,6} (.+)|\*\*([^*]+)\*\*:?")
@@ -14,7 +15,7 @@ _FILLER = frozenset({"version", "versions", "ver", "used", "installed", "my", "y
 MAX_LABEL = 120
 
 
-@dataclass(frozen=True)
+@frozen
 class Field:
     line: int
     label: str  # in lower case, without markup, remarks in brackets, and words such as "version"

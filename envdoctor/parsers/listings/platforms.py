@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from envdoctor.model.system import System
 from envdoctor.specs.markers import Os, platform_markers
+from envdoctor.util.records import frozen
 
 _DISTRIBUTIONS = {
     "ubuntu": ("ubuntu", "debian"),
@@ -29,7 +29,7 @@ _DISTRIBUTIONS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Platform:
     os: Os
     machine: str  # as `platform.machine()` spells it there

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from os.path import commonprefix
 
@@ -19,6 +19,7 @@ from envdoctor.parsers.listings.facts import narrowed
 from envdoctor.parsers.listings.platforms import COMMON_PLATFORMS, Platform, system_of
 from envdoctor.specs.markers import evaluate, python_markers
 from envdoctor.specs.versions import normalize, numbers, satisfies
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
 MAX_RESOLUTIONS = 120
@@ -30,7 +31,7 @@ _CPYTHON = {"implementation_name": "cpython", "platform_python_implementation": 
 _PLATFORM_MARKER = re.compile(r"sys[._]platform|platform[._](?:system|machine)|os[._]name")
 
 
-@dataclass(frozen=True)
+@frozen
 class Selection:
     """What is installed on top of the default: an extra, a group, or one of pixi's environments."""
 
@@ -38,7 +39,7 @@ class Selection:
     names: frozenset[str] = frozenset()  # as markers spell them
 
 
-@dataclass(frozen=True)
+@frozen
 class TargetEnvironment:
     platform: Platform | None = None
     python: str | None = None
@@ -54,7 +55,7 @@ class TargetEnvironment:
         return evaluate(marker, self.markers, self.selection.names)
 
 
-@dataclass(frozen=True)
+@frozen
 class Installed:
     """The packages that one target environment gets."""
 

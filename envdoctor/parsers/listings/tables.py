@@ -11,6 +11,7 @@ from envdoctor.parsers.listings.conda import add_conda_package, conda_package
 from envdoctor.parsers.listings.facts import Facts, Rank
 from envdoctor.parsers.listings.names import NAME, VERSION, distribution_name, is_well_known
 from envdoctor.specs.versions import normalize, numbers
+from envdoctor.util.records import frozen
 
 _ROW = re.compile(rf"({NAME})(?: +\(!\))?(\s+)({VERSION}|[a-z]\w{{0,20}}(?=\s\s))((?:\s.*)?)")
 _LEGACY_ROW = re.compile(rf"({NAME}) \(({VERSION})(?:, [^)]+)?\)")  # pip before 10
@@ -22,7 +23,7 @@ _PIP_TAIL = re.compile(r"(?:\d\w*)?\s*(?P<path>(?:/|~|[A-Za-z]:[\\/]).*?)?(?:\s+
 _FILLER = re.compile(r"[-─=#.…|: ]*|\[?(?:WARNING|DEPRECATION|notice)\b.*|[-~][\w.-]* +\d\S*")
 
 
-@dataclass(frozen=True)
+@frozen
 class _Row:
     index: int
     name: str

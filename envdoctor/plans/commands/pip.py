@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from envdoctor.model.fixes import Change
@@ -13,9 +12,10 @@ from envdoctor.plans.errors import Refused
 from envdoctor.plans.torch_builds import COMPANIONS, index_of_version, variant_of
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import satisfies
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Installer:
     """pip or uv, and the Python to install into."""
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.errors import Refused
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Shell:
     windows: bool = False
     dockerfile: bool = False

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envdoctor.binary.formats.elf_symbols import ElfBinary
 from envdoctor.binary.gpu_code import gpu_code_of
@@ -14,9 +13,10 @@ from envdoctor.model.gpu import Build
 from envdoctor.probes.builds.reading import PackageFiles, constant, files_of, is_true, release
 from envdoctor.probes.context import Context
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class LibraryLookup:
     """How a framework looks for the libraries of CUDA or ROCm when it first uses the GPU."""
 

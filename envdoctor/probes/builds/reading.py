@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from envdoctor.model.files import Buffer, FileView, entries, read_text
 from envdoctor.probes.context import Context
 from envdoctor.skips import skip
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageFiles:
     key: str
     site: str

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import pickle
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.binary.formats.base import Binary
 from envdoctor.model.files import FileStat
 from envdoctor.probes.cache import pickles
 from envdoctor.probes.cache.distributions import DistributionCache
 from envdoctor.probes.cache.fingerprints import Fingerprints
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class CachedBinaries:
     """Implements `BinaryCache`."""
 

@@ -20,6 +20,7 @@ from envdoctor.probes.cache.inputs import Inputs, Question, questions_of
 from envdoctor.probes.cache.relocation import Relocation
 from envdoctor.probes.cache.tracking import TrackingVariables, TrackingView
 from envdoctor.skips import collecting, skip
+from envdoctor.util.records import frozen
 
 MAX_BYTES = 128 * 1024 * 1024
 MAX_ENTRIES = 512
@@ -38,7 +39,7 @@ class _Entry(NamedTuple):
     result: bytes  # with its skips
 
 
-@dataclasses.dataclass(frozen=True)
+@frozen
 class PartCache:
     folder: str
     code: str  # the digest of our own
@@ -49,7 +50,7 @@ class PartCache:
 
     def reuse(self, work: Callable[[Given], T], given: Given, key: object) -> T:
         """Return `work(given)`. `key` is all else that it depends on, and whatever keeps unlike entries apart."""
-        fields = dict(vars(given))
+        fields = dict(sorted(vars(given).items()))
         questions = questions_of(fields.pop("view"), variables := fields.pop("variables"))
         functions = {name: fields.pop(name) for name, value in list(fields.items()) if callable(value)}
         data = [sorted(map(repr, value)) if isinstance(value, frozenset) else value for value in fields.values()]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -20,9 +19,10 @@ from envdoctor.probes.cache.tracking import TrackingView
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.specs.versions import numbers
 from envdoctor.util.folders import PACKAGE, cache_folder
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedCache:
     fingerprints: Fingerprints
     parts: PartCache

@@ -6,7 +6,7 @@ import marshal
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from envdoctor.model.files import FileStat, FileView
 from envdoctor.model.system import Interpreter
@@ -18,6 +18,7 @@ from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
 from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 FILES_PER_WORKER = 500  # that the cache lacks; for fewer, a worker would hardly have started when the check ends
 
@@ -43,7 +44,7 @@ def summaries(
         kept.save()
 
 
-@dataclass(frozen=True)
+@frozen
 class Summaries:
     view: FileView
     version: tuple[int, ...]

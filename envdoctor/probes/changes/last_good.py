@@ -8,18 +8,18 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from envdoctor.model.changes import Occasion, RecentChanges, VersionChange
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.util.atomic import write_atomically
 from envdoctor.util.folders import state_folder
+from envdoctor.util.records import frozen
 
 MAX_ENVIRONMENTS = 100  # those that worked longest ago are forgotten
 
 
-@dataclass(frozen=True)
+@frozen
 class _State:
     occasion: Occasion
     date: str
@@ -27,7 +27,7 @@ class _State:
     packages: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class _Record:
     """One state for each occasion, the latest first: a clean check must not erase what really ran."""
 

@@ -8,12 +8,13 @@ from __future__ import annotations
 import os
 import re
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.model.files import FileView, entries, kind_of, read_text
 from envdoctor.model.gpu import AmdFacts, Device, GpuFacts
 from envdoctor.model.machine import Machine
 from envdoctor.probes.gpu.visible_devices import select_devices
+from envdoctor.util.records import frozen
 
 KFD = "/dev/kfd"
 
@@ -21,7 +22,7 @@ _NODES = "/sys/class/kfd/kfd/topology/nodes"
 _MODULE = "/sys/module/amdgpu"
 
 
-@dataclass(frozen=True)
+@frozen
 class _Node:
     device: Device
     uuid: str | None

@@ -9,12 +9,13 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import NamedTuple
 
 from envdoctor.model.machine import Machine
 from envdoctor.probes.import_tests.jobs import Job, Step
 from envdoctor.util.child import finish_child, start_child
+from envdoctor.util.records import frozen
 
 STALL_SECONDS = 60.0  # without starting another import; TensorFlow's longest pause is a few seconds
 LAZY_SECONDS = 30.0  # no lazy export is begun after this: transformers has thousands
@@ -42,7 +43,7 @@ class _Running(NamedTuple):
     deadline: float
 
 
-@dataclass(frozen=True)
+@frozen
 class Runner:
     machine: Machine
     variables: Mapping[str, str]

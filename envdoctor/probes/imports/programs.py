@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 from typing import Literal
 
 from envdoctor.model.files import kind_of
@@ -13,11 +12,12 @@ from envdoctor.probes.imports.folders import add_folder, has_programs
 from envdoctor.probes.imports.scripts import is_notebook, read_script
 from envdoctor.pyanalysis.analysis import ImportAnalysis, Script
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 
 _COMMAND = re.compile(r"\w[\w.+-]*")
 
 
-@dataclass(frozen=True)
+@frozen
 class Program:
     label: str  # as the user gave it
     kind: Literal["file", "folder", "name"]  # "name": of a module or a console script

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from envdoctor.model.files import FileView, read_text
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Layout:
     prefix: str
     base_prefix: str | None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from envdoctor.binary.binaries import Binaries
 from envdoctor.model.files import read_text
@@ -16,6 +16,7 @@ from envdoctor.probes.libraries.extensions import is_extension
 from envdoctor.probes.libraries.index import LibraryIndex, is_vendored, stem
 from envdoctor.probes.libraries.loader_calls import LOADERS, LoaderCalls, loader_calls, parse_sources
 from envdoctor.skips import skip
+from envdoctor.util.records import frozen
 
 _CALL = rf"(?:{'|'.join(LOADERS)})\("
 _ARGUMENT = r"""(?:find_library|CDLL|LoadLibrary|dlopen)\(\s*['"]([\w.+-]+)['"]"""
@@ -23,7 +24,7 @@ _WORD = r"""['"/]([\w+-]{2,80})(?=['".{%])"""
 _PATTERN = r"""['"](lib[\w+-]+\.so[\w.*?\[\]-]*)['"]"""
 
 
-@dataclass(frozen=True)
+@frozen
 class CtypesLoads:
     own: tuple[str, ...] = ()  # the package's own libraries, which are checked
     preloads: tuple[str, ...] = ()  # other packages' libraries, loaded so that the loader need not find them

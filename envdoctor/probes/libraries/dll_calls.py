@@ -9,7 +9,6 @@ import ast
 import fnmatch
 import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from envdoctor.model.files import entries
@@ -17,6 +16,7 @@ from envdoctor.model.windows_paths import WindowsFiles, has_drive
 from envdoctor.probes.context import Context
 from envdoctor.probes.libraries.loader_calls import LoaderCall, call_name
 from envdoctor.probes.libraries.string_values import UNKNOWN, StringValues, Surroundings, Values
+from envdoctor.util.records import frozen
 
 ALL_OF_PATH = "%PATH%"  # stands for every entry of PATH
 
@@ -30,7 +30,7 @@ class DllLoad(NamedTuple):
     search_path: bool
 
 
-@dataclass(frozen=True)
+@frozen
 class DllCalls:
     directories: tuple[str, ...] = ()
     adds_unknown: bool = False  # it also adds a folder that could not be worked out

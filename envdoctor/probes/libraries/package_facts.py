@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from envdoctor.model.files import FileView, entries
 from envdoctor.model.packages import Package
@@ -15,12 +15,13 @@ from envdoctor.probes.cache.inputs import spelling
 from envdoctor.probes.context import Context
 from envdoctor.probes.packages.inventory import Installation
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 _SUFFIXES = {"windows": (".dll", ".pyd", ".DLL"), "macos": (".dylib", ".so")}
 _ELF_NAME = re.compile(r"\.(so(\.\d[\w.]*)?|pyd)$")
 
 
-@dataclass(frozen=True)
+@frozen
 class PackageFacts:
     view: FileView
     variables: Mapping[str, str]

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import islice, product
+
+from envdoctor.util.records import frozen
 
 UNKNOWN = "\0"
 MAX_VALUES = 64  # of one expression; the rest become UNKNOWN
@@ -35,7 +36,7 @@ _SAME_AS_RECEIVER = {"resolve", "absolute", "as_posix", "strip", "rstrip", "enco
 _JOINS = {"join", "Path", "PurePath", "WindowsPath"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Surroundings:
     """What the file can learn from outside itself."""
 

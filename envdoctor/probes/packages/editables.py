@@ -5,13 +5,14 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from envdoctor.model.files import FileView, read_text
 from envdoctor.probes.packages.inventory import Installation
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Pointers:
     folders: list[str] = field(default_factory=list)  # added to the path
     modules: dict[str, str] = field(default_factory=dict)  # redirected: a module, and its path

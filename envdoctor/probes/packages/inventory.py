@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from envdoctor.model.packages import Package
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class ConsoleScript:
     name: str
     module: str
     attribute: str  # the function to call; may be dotted, or empty
 
 
-@dataclass(frozen=True)
+@frozen
 class Installation:
     """A package with its installer's record of files."""
 

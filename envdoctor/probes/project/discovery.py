@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import posixpath
 import re
-from dataclasses import dataclass
 
 from envdoctor.model.files import FileView, entries, kind_of
 from envdoctor.model.project import ProjectFormat, ProjectTool
 from envdoctor.model.system import Interpreter
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 _NAMES: dict[str, tuple[ProjectFormat, ProjectTool]] = {
     "uv.lock": ("lock", "uv"),
@@ -32,7 +32,7 @@ _MAIN = ("", "base", "common", "core", "main", "prod", "production", "requiremen
 _ENVIRONMENT_FOLDERS = (".venv", "venv", "env", ".env")
 
 
-@dataclass(frozen=True)
+@frozen
 class Candidate:
     path: str
     format: ProjectFormat

@@ -11,6 +11,7 @@ from envdoctor.model.calls import CallFault, ConditionKind
 from envdoctor.pyanalysis.calls.values import Function
 from envdoctor.pyanalysis.interpreter import nodes
 from envdoctor.pyanalysis.modules import Module
+from envdoctor.util.records import frozen
 
 MAX_DOUBT = 6  # about three undecided branches of a library; beyond them, a warning would mostly be noise
 # How much each kind of condition lowers the odds that a library's code runs.
@@ -77,7 +78,7 @@ class Route(NamedTuple):
         return current is not None
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure:
     """A fault at one line, whatever the route to it."""
 
@@ -90,7 +91,7 @@ class Failure:
         return self.fault.exception
 
 
-@dataclass(frozen=True)
+@frozen
 class Mismatch:
     """Arguments that a function rejects. It becomes a `Failure` at the call that wrote them, maybe further out."""
 

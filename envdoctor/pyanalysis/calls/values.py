@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from envdoctor.pyanalysis.calls.blocks import FunctionNode
 from envdoctor.pyanalysis.interpreter import operations
 from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value
+from envdoctor.util.records import frozen
 
 if TYPE_CHECKING:
     from envdoctor.pyanalysis.calls.frames import Frame
@@ -42,7 +43,7 @@ class Keywords:
     open: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Either:
     """One of several values. If `assumed`, code that was not followed may have put another in their place."""
 
@@ -50,12 +51,12 @@ class Either:
     assumed: bool = False
 
 
-@dataclass(frozen=True)
+@frozen
 class Builtin:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Foreign:
     """A name of the standard library or of compiled code. Its source or stub is read only if that comes to matter."""
 
@@ -81,14 +82,14 @@ class Function:
         return f"{self.cls.name}.{self.node.name}" if self.cls else self.node.name
 
 
-@dataclass(frozen=True)
+@frozen
 class Overloads:
     """The signatures that a stub declares for one function."""
 
     functions: tuple[Function, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Decorated:
     """A function, and what its decorators made of it: another function, or UNKNOWN."""
 
@@ -96,13 +97,13 @@ class Decorated:
     wrapper: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class Descriptor:
     kind: str  # "property", "staticmethod" or "classmethod"
     function: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class Partial:
     """A bound method, or a `functools.partial`."""
 
@@ -111,7 +112,7 @@ class Partial:
     keywords: tuple[tuple[str, Value], ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen
 class Suspended:
     """What calling a generator function gives."""
 
@@ -144,7 +145,7 @@ class Instance:
     fields: dict[str, Value] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@frozen
 class Super:
     after: Class
     receiver: Value

@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from envdoctor.pyanalysis.finder import Runtime, any_file_has
 from envdoctor.pyanalysis.modules import UNKNOWN, Container, Module, Raised, Value
 from envdoctor.pyanalysis.scan.search import mentions
 from envdoctor.pyanalysis.summary import Vocabulary
+from envdoctor.util.records import frozen
 
 Lookup = Callable[[Runtime, Module, Vocabulary, str], Raised | None]  # what asking for a name surely raises
 
 
-@dataclass(frozen=True)
+@frozen
 class LazyImport:
     """A stand-in that imports a module when one of its attributes is used."""
 

@@ -5,13 +5,13 @@ https://protobuf.dev/support/cross-version-runtime-guarantee, and `runtime_versi
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from envdoctor.pyanalysis.finder import Finder
 from envdoctor.pyanalysis.scan.gencode import protoc_generation
 from envdoctor.pyanalysis.scan.top_level import summarize
 from envdoctor.specs.versions import numbers
+from envdoctor.util.records import frozen
 
 DISTRIBUTION = "protobuf"
 
@@ -26,7 +26,7 @@ def is_generated(module: str) -> bool:
     return module.endswith("_pb2") and not module.startswith("google.protobuf.")
 
 
-@dataclass(frozen=True)
+@frozen
 class ProtobufRuntime:
     version: tuple[int, ...]
     pure_python: bool

@@ -9,13 +9,13 @@ from __future__ import annotations
 import fnmatch
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from envdoctor.model.files import Kind, entries, kind_of
 from envdoctor.pyanalysis.finder import Finder
 from envdoctor.pyanalysis.interpreter.operations import container_of
 from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, elements
+from envdoctor.util.records import frozen
 
 _OF_ONE_PATH: dict[str, Callable[[str], Value]] = {
     "basename": posixpath.basename,
@@ -30,7 +30,7 @@ _ABSOLUTE = ("abspath", "realpath", "resolve", "absolute")
 _KIND_TESTS = {"isdir": "dir", "is_dir": "dir", "isfile": "file", "is_file": "file"}
 
 
-@dataclass(frozen=True)
+@frozen
 class Path:
     """A `pathlib.Path`, or an entry from `os.scandir`."""
 

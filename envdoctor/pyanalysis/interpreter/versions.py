@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from envdoctor.pyanalysis.modules import UNKNOWN, Value
 from envdoctor.specs.versions import numbers, parse_version
+from envdoctor.util.records import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class Release:
     """A final release. The many parsers disagree about all others, and about trailing zeros."""
 

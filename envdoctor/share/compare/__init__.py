@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from envdoctor.data.frameworks import is_core
 from envdoctor.model.comparison import SECTIONS, Change, Comparison, Difference, Section
@@ -12,13 +12,14 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.report import Report
 from envdoctor.share.compare.facts import ABSENT, UNKNOWN, Family, Key, Value, complete_families, facts_of, has_files
 from envdoctor.specs.versions import parse_version
+from envdoctor.util.records import frozen
 
 _PACKAGES = ("pip", "conda")
 
 FindingKey = tuple[str, str, tuple[str, ...]]
 
 
-@dataclass(frozen=True)
+@frozen
 class Profile:
     """The part of a report that is compared. Equal profiles stand for equal environments."""
 

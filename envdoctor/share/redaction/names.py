@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
 from envdoctor.model.identity import Identity
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 MAX_NAMES = 200  # the homes of any more people are all shown as one
 MIN_DISTINCT = 4  # a shorter name is taken for a name only where it is a whole folder's
@@ -49,7 +49,7 @@ _WORD_BREAK = re.compile(r"[\s:;,'\"=(]")
 _LOOK_AROUND = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class _Name:
     placeholder: str
     in_prose: bool  # replaced wherever it stands, and not only in paths

@@ -8,13 +8,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from envdoctor.model.files import FileView, kind_of
 from envdoctor.targets.images.platforms import DEFAULT_PLATFORM, Platform, parse_platform
 from envdoctor.targets.images.tree import inside
 from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
 T = TypeVar("T")
@@ -27,14 +27,14 @@ _DIGEST = re.compile(r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}")
 _NAME_KEYS = ("io.containerd.image.name", "org.opencontainers.image.ref.name")
 
 
-@dataclass(frozen=True)
+@frozen
 class Layer:
     path: str
     digest: str | None = None  # of the blob as it is stored
     plain_digest: str | None = None  # of the tar archive within
 
 
-@dataclass(frozen=True)
+@frozen
 class Settings:
     """How the image starts."""
 
@@ -44,7 +44,7 @@ class Settings:
     user: str = ""
 
 
-@dataclass(frozen=True)
+@frozen
 class Image:
     platform: Platform
     settings: Settings

@@ -29,11 +29,12 @@ from envdoctor.parsers.listings.values import Table, table, tables, text, texts
 from envdoctor.specs.markers import any_true, evaluate
 from envdoctor.specs.poetry import allows
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 MAX_IN_CYCLES = 500
 
 
-@dataclass(frozen=True)
+@frozen
 class _Edge:
     name: str
     constraint: str

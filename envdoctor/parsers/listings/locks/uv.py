@@ -24,12 +24,13 @@ from envdoctor.parsers.listings.resolutions import (
 from envdoctor.parsers.listings.values import Table, table, tables, text, texts
 from envdoctor.specs.markers import any_true
 from envdoctor.specs.versions import normalize
+from envdoctor.util.records import frozen
 
 _SOURCES = {"registry", "git", "url", "path", "directory", "editable", "virtual"}
 _SECTIONS = {"extra": "optional-dependencies", "group": "dev-dependencies"}
 
 
-@dataclass(frozen=True)
+@frozen
 class _Edge:
     nodes: tuple[_Node, ...]  # none where the text is cut
     marker: str | None

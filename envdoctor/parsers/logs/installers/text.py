@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from dataclasses import dataclass
 
 from envdoctor.model.install_log import Constraint
 from envdoctor.specs.versions import normalize
 from envdoctor.util.patterns import compile_wrapped
+from envdoctor.util.records import frozen
 
 NAME = r"[A-Za-z0-9_](?:[\w.-]{0,80}\w)?"
 EXTRAS = r"(?:\[[\w,.-]{0,200}\])?"
@@ -16,7 +16,7 @@ SPECIFIER = r"(?:[<>=!~]=?=?\s?[\w.*+!]{0,60}[\w*](?:,\s?(?=[<>=!~]))?){0,12}"
 MAX_REPORT = 20_000  # characters that are read of a resolver's explanation
 
 
-@dataclass(frozen=True)
+@frozen
 class LogText:
     """The lines of a log, joined by line ends."""
 
