@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         if args.install or args.resolve:
             return check_after_install(args, target, settings)
         snapshot = examine_target(args, target, program=args.program, imports=args.imports, timeout=args.timeout)
-        report = check_snapshot(snapshot, settings)
+        report = check_snapshot(snapshot, settings, cache=not args.no_cache)
         if not args.no_cache and is_here(target, snapshot):
             remember_if_working(report, settings)
         return report

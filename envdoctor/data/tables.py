@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib import resources
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envdoctor.util.toml import parse_toml
@@ -13,8 +11,12 @@ if TYPE_CHECKING:
     from importlib.abc import Traversable
 
 
+@cache
 def shipped_rules() -> Traversable:
     """Inside the package in a wheel or a zipapp, and beside it in a checkout."""
+    from importlib import resources  # slow to import, and a repeated check reads no rule
+    from pathlib import Path
+
     inside = resources.files("envdoctor").joinpath("rules")
     return inside if inside.is_dir() else Path(__file__).parents[2] / "rules"
 

@@ -47,7 +47,7 @@ class Package:
     index: str | None = None  # listings: the index that it is stated to come from, without credentials
     applies: tuple[str, ...] = ()  # lock files: names of the resolutions that hold it; empty for all
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The normalised name that rules and subjects use."""
         return normalize(self.dist_name or self.name)

@@ -52,7 +52,7 @@ CHANGES = {
     "a shadow": lambda env, patch: write_files(".", {"core/__init__.py": ""}),
     "a variable": lambda env, patch: patch.setenv("LD_LIBRARY_PATH", "/elsewhere"),
     "the path": lambda env, patch: patch.setenv("PYTHONPATH", str(env.prefix)),
-    "a new envdoctor": lambda env, patch: patch.setattr(cache, "__version__", "99"),
+    "a new envdoctor": lambda env, patch: patch.setattr(cache, "own_code", lambda: "99"),
 }
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from envdoctor.binary.formats.base import BinaryError
+from envdoctor.binary.formats.elf import read_elf
 from envdoctor.model.files import Buffer, FileView, entries, read_text
 from envdoctor.probes.context import Context
 from envdoctor.skips import skip
@@ -29,7 +31,7 @@ class PackageFiles:
         return sorted(entries(self.view, self.path(folder)))
 
     def strings(self, name: str, start: bytes, pattern: bytes) -> list[str]:
-        """Return the matches in a binary. Each begins with `start`, which is far quicker to look for."""
+        """Return the matches among a binary's constants. Each begins with `start`, which is far quicker to look for."""
         try:
             with self.view.map(self.path(name)) as data:
                 return _matches(data, start, re.compile(pattern))
@@ -69,9 +71,13 @@ def release(text: str | None) -> str | None:
 
 def _matches(data: Buffer, start: bytes, pattern: re.Pattern[bytes]) -> list[str]:
     found: list[str] = []
-    at = data.find(start)
+    try:
+        first, end = read_elf(data).sections.get(".rodata", (0, len(data)))
+    except BinaryError:
+        first, end = 0, len(data)
+    at = data.find(start, first, end)
     while at >= 0:
         if match := pattern.match(data[at : at + 1000]):
             found.append(match[0].strip(b"\0").decode("ascii"))
-        at = data.find(start, at + 1)
+        at = data.find(start, at + 1, end)
     return found

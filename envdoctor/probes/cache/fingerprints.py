@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 
 from envdoctor.model.files import FileStat, FileView, read_text
@@ -35,11 +36,16 @@ class Fingerprints:
             return True
         if stamp and stamp[1] != found.size:
             return False
-        if path.endswith(_SOURCE):
-            return content is not None and content == self._content(path, found)
         # The ctime changes whenever uv or conda links the file into another environment.
-        is_linked = stamp and stamp[0] and stamp[:3] == (found.identity[1], found.size, found.modified_ns)
-        if (is_linked and self._inventory.claimants(path)) or (content and content == self._content(path, found)):
+        same = stamp and stamp[0] and stamp[:3] == (found.identity[1], found.size, found.modified_ns)
+        is_linked = same and self._inventory.claimants(path)
+        if path.endswith(_SOURCE):
+            # Linking it here set its ctime and its folder's. An edit in place would have set only its own.
+            folder = is_linked and self._view.stat(path.rpartition("/")[0])
+            if folder and found.changed_ns <= folder.changed_ns and os.name != "nt":
+                return True
+            return content is not None and content == self._content(path, found)
+        if is_linked or (content and content == self._content(path, found)):
             return read_text(self._view, path, 1) is not None
         return False
 

@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import os
+import sys
 import zlib
+from functools import cache
 
+from envdoctor.model.release import __version__
 from envdoctor.util.atomic import write_atomically
+from envdoctor.util.folders import PACKAGE
 
 # A file's inode number, size, mtime and ctime. Its device's number differs between the nodes of a cluster.
 Stamp = tuple[int, int, int, int]
@@ -18,6 +22,22 @@ _TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 def digest(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
+
+
+@cache
+def own_code() -> str:
+    """Return a digest of envdoctor itself, for every key. Our version number does not change with every commit."""
+    above = os.path.dirname(PACKAGE)
+    try:  # equal for every installation of one wheel
+        with open(os.path.join(above, f"envdoctor-{__version__}.dist-info", "RECORD"), "rb") as record:
+            files: object = sorted(
+                line.strip() for line in record if line.startswith(b"envdoctor/") and b".pyc," not in line
+            )
+    except OSError:  # a checkout, or the zipapp
+        walked = (found for top in (PACKAGE, os.path.join(above, "rules")) for found in os.walk(top))
+        paths = [os.path.join(top, name) for top, _, names in walked if "__pycache__" not in top for name in names]
+        files = sorted((path, (found := os.stat(path)).st_size, found.st_mtime_ns) for path in paths or [above])
+    return digest(ascii((__version__, sys.version, files)).encode())
 
 
 def stamp_of(inode: int, size: int, modified_ns: int, changed_ns: int, now_ns: int) -> Stamp | None:

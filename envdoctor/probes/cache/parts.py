@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from envdoctor.model.findings import Skipped
 from envdoctor.probes.cache import pickles
 from envdoctor.probes.cache.fingerprints import Fingerprint, Fingerprints
-from envdoctor.probes.cache.folder import digest, evict, read_entry, write_entry
+from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, write_entry
 from envdoctor.probes.cache.inputs import Inputs, Question, questions_of
 from envdoctor.probes.cache.relocation import Relocation
 from envdoctor.probes.cache.tracking import TrackingVariables, TrackingView
@@ -24,6 +24,7 @@ from envdoctor.util.records import frozen
 
 MAX_BYTES = 128 * 1024 * 1024
 MAX_ENTRIES = 512
+MAX_HASHED = 100  # files; if an entry needed more hashing, it takes their new stamps
 
 Given = TypeVar("Given")
 T = TypeVar("T")
@@ -42,7 +43,6 @@ class _Entry(NamedTuple):
 @frozen
 class PartCache:
     folder: str
-    code: str  # the digest of our own
     view: TrackingView
     fingerprints: Fingerprints
     relocation: Relocation
@@ -54,7 +54,7 @@ class PartCache:
         questions = questions_of(fields.pop("view"), variables := fields.pop("variables"))
         functions = {name: fields.pop(name) for name, value in list(fields.items()) if callable(value)}
         data = [sorted(map(repr, value)) if isinstance(value, frozenset) else value for value in fields.values()]
-        path = os.path.join(self.folder, self._digest((self.code, data, key)))
+        path = os.path.join(self.folder, self._digest((own_code(), data, key)))
         if found := self._load(path, questions | functions):
             result: T = found[0]
             _repeat(found[1])
@@ -84,9 +84,12 @@ class PartCache:
                 return None
         except (OSError, ValueError):
             return None
-        files = zip(paths, stats, entry.fingerprints, strict=True)
+        files, hashed = list(zip(paths, stats, entry.fingerprints, strict=True)), len(self.fingerprints.contents)
         if not all(found and self.fingerprints.holds(name, found, known) for name, found, known in files):
             return None
+        if len(self.fingerprints.contents) > hashed + MAX_HASHED:
+            renewed = [(found and self.fingerprints.stamp(found), content) for _, found, (_, content) in files]
+            write_entry(path, marshal.dumps(tuple(entry._replace(fingerprints=renewed))))
         return pickles.loads(entry.result, self.relocation)
 
     def _store(self, path: str, questions: Mapping[str, Question], inputs: Inputs, result: object) -> None:
@@ -116,10 +119,9 @@ class PartCache:
         return self.relocation.relative("\0".join([*texts, ""]))
 
     def _split(self, relative: str) -> list[str]:
-        text = self.relocation.absolute(relative)
-        if self.relocation.relative(text) != relative:
+        if self.relocation.relative(relative) != relative:
             raise ValueError("what lay outside the environment and the project now lies inside")
-        return text.split("\0")[:-1]
+        return self.relocation.absolute(relative).split("\0")[:-1]
 
 
 def _repeat(skipped: Iterable[Skipped]) -> None:

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import sys
-from functools import cache
-from pathlib import Path
 
 from envdoctor.model.machine import Machine
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.cache.binaries import CachedBinaries
 from envdoctor.probes.cache.distributions import DistributionCache
 from envdoctor.probes.cache.fingerprints import Fingerprints
-from envdoctor.probes.cache.folder import digest
+from envdoctor.probes.cache.folder import own_code
 from envdoctor.probes.cache.parts import PartCache
 from envdoctor.probes.cache.relocation import Relocation
 from envdoctor.probes.cache.tracking import TrackingView
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.specs.versions import numbers
-from envdoctor.util.folders import PACKAGE, cache_folder
+from envdoctor.util.folders import cache_folder
 from envdoctor.util.records import frozen
 
 
@@ -41,22 +38,11 @@ def open_shared_cache(
     relocation = Relocation(interpreter.prefix, machine.project)
 
     def by_distribution(*key: object) -> DistributionCache:
-        return DistributionCache(os.path.join(folder, "distributions"), inventory, interpreter, (_own_code(), key))
+        return DistributionCache(os.path.join(folder, "distributions"), inventory, interpreter, (own_code(), key))
 
     return SharedCache(
         fingerprints,
-        PartCache(os.path.join(folder, "parts"), _own_code(), view, fingerprints, relocation, shared),
+        PartCache(os.path.join(folder, "parts"), view, fingerprints, relocation, shared),
         by_distribution("summaries", numbers(interpreter.version)[:2]),
         CachedBinaries(by_distribution("binaries", system.machine), fingerprints),
     )
-
-
-@cache
-def _own_code() -> str:
-    """Our version number does not change with every commit, so the code itself is part of each key."""
-    if os.path.isdir(PACKAGE):
-        found = os.walk(PACKAGE)
-        files = sorted(os.path.join(top, name) for top, _, names in found for name in names if name.endswith(".py"))
-    else:
-        files = [os.path.dirname(PACKAGE)]  # the zipapp
-    return digest(b"".join([sys.version.encode(), *(Path(file).read_bytes() for file in files)]))

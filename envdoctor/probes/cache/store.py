@@ -16,11 +16,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.machine import Machine
-from envdoctor.model.release import __version__
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.probes.cache.folder import digest, evict, read_entry, stamp_of, write_entry
+from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, stamp_of, write_entry
 from envdoctor.probes.cache.tracking import NOT_A_FILE, TrackingView, without_data
-from envdoctor.util.folders import PACKAGE, cache_folder
+from envdoctor.util.folders import cache_folder
 
 MAX_BYTES = 64 * 1024 * 1024
 MAX_ENTRIES = 64
@@ -39,7 +38,7 @@ def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[]
     folder = cache_folder()
     if folder is None:
         return probe()
-    path = os.path.join(folder, digest(repr((__version__, PACKAGE, sys.version, key)).encode()) + ".json")
+    path = os.path.join(folder, digest(repr((own_code(), key)).encode()) + ".json")
     if found := _load(path, machine):
         return found
     with _file_lock(path) as waited:
@@ -69,20 +68,11 @@ def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, 
             if (stamp := stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, started)) is None:
                 return  # it changed while the probes ran, or just before
             files[name] = hash(stamp)
-    files |= {name: _current_state(name) for name in (*view.unreadable, *_own_code())}
+    files |= {name: _current_state(name) for name in view.unreadable}
     asked = {how: sorted(what) for how, what in view.asked.items()}
     entry = {"files": files, "asked": asked, "answers": _answers(machine, asked)}
     write_entry(path, json.dumps({**entry, "snapshot": encode(snapshot, compact=True)}).encode())
     evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
-
-
-def _own_code() -> list[str]:
-    if not os.path.isdir(PACKAGE):
-        return [os.path.dirname(PACKAGE)]  # the zipapp
-    if os.path.dirname(PACKAGE).endswith("-packages"):
-        return [f"{PACKAGE}/__init__.py"]  # an installer replaces all the files
-    files = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
-    return [file for file in files if isinstance(file, str) and file.startswith(PACKAGE)]
 
 
 def _current_state(path: str, before: int | None = None) -> int:

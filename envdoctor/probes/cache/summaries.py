@@ -31,7 +31,7 @@ def summaries(
     version = numbers(interpreter.version)
     kept = cache and cache.summaries
     unseen = (one for one in inventory.installations if cpus > 1 and not (kept and kept.has(one)))
-    sites = {path: one.package.location or "" for one in unseen for path in one.files if path.endswith(".py")}
+    sites = {path: one.package.location or "" for one in unseen for path in one.code if path.endswith(".py")}
     count = min(cpus - 1, len(sites) // FILES_PER_WORKER)
     workers = Workers(count, version, sites.__contains__) if count else None
     try:

@@ -1,7 +1,7 @@
-"""Splits the installed packages into two groups, and lists what to import of each.
+"""Splits the installed packages into a heavy, a middling and a light group, and lists what to import of each.
 
-Each group is imported in a simulated Python of its own, with or without the cache. So after a small install the heavy
-group's outcome can be reused, and it is still the one that an uncached check finds.
+Each group is imported in a simulated Python of its own, with or without the cache. So after a small install the other
+groups' outcomes can be reused, and they are still those that an uncached check finds.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from envdoctor.probes.imports.roots import MIN_IMPORTED_FRACTION, package_roots,
 from envdoctor.probes.packages.inventory import Installation, Inventory
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 
-HEAVY_FILES = 1000  # source files of a package and of all that it requires
+WEIGHTS = (1000, 50)  # that part the groups: the source files of a package and of all that it requires
 
 
 class Member(NamedTuple):
@@ -32,19 +32,24 @@ class Member(NamedTuple):
 
 
 def package_groups(inventory: Inventory, elsewhere: Mapping[str, Sequence[str]]) -> list[list[Member]]:
-    """Return the heavy packages with all that they require, and the rest. `elsewhere` has the editables' modules."""
+    """Return the groups, the heaviest first. Each takes in all that its packages require.
+
+    `elsewhere` has the editables' modules.
+    """
     active = [one for one in inventory.installations if one.package.active and one.package.key != "python"]
-    sources = [[path for path in one.files if path.endswith(".py")] for one in active]
+    sources = [[path for path in one.code if path.endswith(".py")] for one in active]
     sizes = {one.package.key: len(files) + 1 for one, files in zip(active, sources, strict=True)}
     needs = {one.package.key: one.package.dependencies & sizes.keys() for one in active}
-    heavy = set(_closure([key for key in sizes if _is_heavy(key, needs, sizes)], needs))
+    ranks: dict[str, int] = {}
+    for rank, weight in enumerate((*WEIGHTS, 0)):
+        heavier = [key for key in sizes if key not in ranks and _weighs_more(key, weight, needs, sizes)]
+        ranks = dict.fromkeys(_closure(heavier, needs), rank) | ranks
     required = {name for one in active for name in one.package.dependencies}
     members = [
         _member(one, files, elsewhere.get(one.package.key, ()), sampled=one.package.key not in required)
         for one, files in zip(active, sources, strict=True)
     ]
-    groups = [one for one in members if one.owner in heavy], [one for one in members if one.owner not in heavy]
-    return [group for group in groups if group]
+    return [[one for one in members if ranks[one.owner] == rank] for rank in sorted(set(ranks.values()))]
 
 
 def add_group(analysis: ImportAnalysis, group: Sequence[Member]) -> None:
@@ -77,9 +82,9 @@ def _member(installation: Installation, sources: list[str], elsewhere: Sequence[
     return Member(package.key, package.python_version, location, roots, tuple(parts), generated, mostly)
 
 
-def _is_heavy(key: str, needs: Mapping[str, frozenset[str]], sizes: Mapping[str, int]) -> bool:
+def _weighs_more(key: str, weight: int, needs: Mapping[str, frozenset[str]], sizes: Mapping[str, int]) -> bool:
     total = 0
-    return any((total := total + sizes[one]) > HEAVY_FILES for one in _closure([key], needs))
+    return any((total := total + sizes[one]) > weight for one in _closure([key], needs))
 
 
 def _closure(keys: Iterable[str], needs: Mapping[str, frozenset[str]]) -> Iterator[str]:

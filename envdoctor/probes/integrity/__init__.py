@@ -11,7 +11,7 @@ from envdoctor.model.files import FileView, entries, kind_of, read_text
 from envdoctor.model.integrity import FileFault
 from envdoctor.probes.context import Context
 from envdoctor.probes.packages.editables import pointers_of
-from envdoctor.probes.packages.inventory import Installation
+from envdoctor.probes.packages.inventory import Installation, code_among
 from envdoctor.specs.versions import normalize
 
 EXAMPLES = 3
@@ -19,7 +19,6 @@ EXAMPLES = 3
 _DISPENSABLE = re.compile(
     r"/(tests?|testing|testdata|examples?|samples|docs?|benchmarks?|idlelib|turtledemo|bin|share)/"
 )
-_CODE = (".py", ".so", ".pyd", ".dll", ".dylib")
 _NAMESPACE_STUB_BYTES = 1000
 
 
@@ -41,10 +40,6 @@ def probe_integrity(context: Context) -> tuple[FileFault, ...]:
     return tuple(faults)
 
 
-def _is_code(path: str) -> bool:
-    return path.endswith(_CODE) or ".so." in path
-
-
 def _matters(path: str, context: Context, installation: Installation) -> bool:
     location = installation.package.location
     top = location if location and path.startswith(location) else context.interpreter.prefix or ""
@@ -55,7 +50,7 @@ def _against_record(context: Context, installation: Installation) -> Iterator[Fi
     """Yield the missing and leftover files. Each folder is listed once, instead of asking for each file."""
     view, package = context.machine.view, installation.package
     folders: dict[str, list[str]] = {}
-    for path in filter(_is_code, installation.files):
+    for path in installation.code:
         folder, _, name = path.rpartition("/")
         folders.setdefault(folder, []).append(name)
     missing: list[str] = []
@@ -119,7 +114,7 @@ def _overwritten(context: Context) -> Iterator[FileFault]:
         sizes = {
             one.package.key: size for one in claimants if one.package.active and (size := one.files[path]) is not None
         }
-        if len(set(sizes.values())) < 2 or not _is_code(path) or not _matters(path, context, claimants[0]):
+        if len(set(sizes.values())) < 2 or not code_among([path]) or not _matters(path, context, claimants[0]):
             continue
         if (
             path.endswith("/__init__.py")

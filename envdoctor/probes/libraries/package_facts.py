@@ -63,5 +63,5 @@ def package_facts(context: Context) -> PackageFacts:
 
 def _libraries(installation: Installation, system: str | None) -> list[str]:
     if suffixes := _SUFFIXES.get(system or ""):
-        return sorted(path for path in installation.files if path.endswith(suffixes))
-    return sorted(path for path in installation.files if (".so" in path or ".pyd" in path) and _ELF_NAME.search(path))
+        return sorted(path for path in installation.code if path.endswith(suffixes))
+    return sorted(path for path in installation.code if not path.endswith(".py") and _ELF_NAME.search(path))

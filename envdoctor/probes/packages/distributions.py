@@ -18,6 +18,7 @@ from envdoctor.probes.packages.inventory import ConsoleScript, Installation
 from envdoctor.util.encoding import decode_text
 
 _SYSTEM_INSTALLERS = ("rpm", "debian", "dpkg", "deb", "apk", "portage", "pacman")
+_UNUSED_FIELD = re.compile(r"(?im)^(?!Metadata-|Name|Version|Requires-)[\w-]+:.*\n(?:[ \t].*\n)*")
 _CODE = (".py", ".so", ".pyd")
 
 
@@ -47,8 +48,8 @@ class _ViewDistribution(importlib_metadata.Distribution):
         if filename == "RECORD":  # its paths must match those of the file system, byte for byte
             return data.decode("utf-8-sig", "surrogateescape")
         text = decode_text(data) or ""
-        # The description is most of the file, and parsing it would be most of the time.
-        return text.partition("\n\n")[0] + "\n" if filename in ("METADATA", "PKG-INFO") else text
+        # The description and the classifiers are most of the file, and parsing them would be most of the time.
+        return _UNUSED_FIELD.sub("", text.partition("\n\n")[0] + "\n") if filename in ("METADATA", "PKG-INFO") else text
 
 
 def read_distributions(view: FileView, folder: str, place: Place) -> Iterator[Installation]:
@@ -135,9 +136,9 @@ def _files(distribution: _ViewDistribution, folder: str) -> dict[str, int | None
         paths = (posixpath.normpath(f"{distribution.folder}/{line}") for line in listed if line)
         return dict.fromkeys(path for path in paths if not path.endswith((".pyc", ".pyo")))
     lines = [line for line in text.splitlines() if ".pyc," not in line]
-    for row in csv.reader(lines) if '"' in text else (line.rsplit(",", 2) for line in lines):
+    for row in csv.reader(lines) if '"' in text else [line.rsplit(",", 2) for line in lines]:
         if len(row) == 3 and row[0]:
-            path, size = row[0], row[2]
+            path, _, size = row
             if path[0] in "./" or "\\" in path:
                 path = posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
             else:

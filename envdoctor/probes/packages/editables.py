@@ -21,7 +21,7 @@ class Pointers:
 
 def pointers_of(view: FileView, installation: Installation) -> Pointers:
     pointers, site = Pointers(), installation.package.location
-    for path in installation.files:
+    for path in (path for path in installation.files if ".pth" in path):
         if path.endswith(".pth") and posixpath.dirname(path) == site:
             for line in (read_text(view, path) or "").splitlines():
                 if hook := re.match(r"import[ \t]+([\w.]+)", line):

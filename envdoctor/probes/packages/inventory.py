@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from envdoctor.model.packages import Package
 from envdoctor.specs.versions import normalize
 from envdoctor.util.records import frozen
+
+_CODE = (".py", ".so", ".pyd", ".dll", ".dylib", ".DLL")
 
 
 @frozen
@@ -26,6 +28,15 @@ class Installation:
     files: Mapping[str, int | None]  # absolute path to recorded size; byte code left out
     console_scripts: tuple[ConsoleScript, ...] = ()
     problem: str | None = None  # what is wrong with its metadata
+
+    @cached_property
+    def code(self) -> list[str]:
+        """Its modules and libraries. Half of all files are headers and data."""
+        return code_among(self.files)
+
+
+def code_among(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if path.endswith(_CODE) or ".so." in path]
 
 
 class Inventory:
