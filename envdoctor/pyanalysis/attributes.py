@@ -244,12 +244,10 @@ class AttributeLookup:
 
     def _is_removed(self, module: Module, name: str) -> bool:
         """Whether the name is gone from the distribution, and cannot come from another one."""
-        if not left_no_trace(self.resolver, module, name):
-            return False
         own = [module]
         for one in own:  # with the modules whose names it takes
             own += [star for star in one.approximate.stars if star not in own]
-        if any(one.owner != module.owner for one in own):
+        if any(one.owner != module.owner for one in own) or not left_no_trace(self.resolver, module, name):
             return False
         imported = {edge.target for one in own for edge in one.edges if edge.target}
         return not any(self.has(one, name, exact=True) for one in imported if one.owner != module.owner)

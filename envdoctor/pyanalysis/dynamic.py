@@ -102,7 +102,7 @@ def _is_rebound(resolver: ModuleResolver, module: Module) -> bool:
 def _module_supplied(resolver: ModuleResolver, fault: ImportFault) -> bool:
     runtime = resolver.runtime
     if fault.provider == fault.importer and fault.provider not in (STDLIB, *runtime.damaged):
-        files = list(runtime.files_of(fault.importer))
+        files = runtime.files_of(fault.importer)
         if not files or any(path.endswith((".so", ".pyd")) for path in files):
             return True  # compiled code may make modules, and a project may generate them
     parent = resolver.modules.get(fault.module.rpartition(".")[0])
@@ -122,7 +122,7 @@ def _may_add_folder(resolver: ModuleResolver, module: Module, source: bytes, fau
     """Whether the module adds a folder to `sys.path` that we do not know, and that could hold the missing module."""
     lines = [line for line in search.path_edits(source) if not module.path_edits.get(line)]
     if module.owner != PROJECT:
-        files, vendored = list(resolver.runtime.files_of(module.owner or "")), "/" + fault.module.replace(".", "/")
+        files, vendored = resolver.runtime.files_of(module.owner or ""), "/" + fault.module.replace(".", "/")
         return bool(lines) and (not files or any(f"{vendored}/" in f or f"{vendored}." in f for f in files))
     lines = [
         line for line in lines if fault.path != module.spec.path or line <= fault.line or line in module.path_edits

@@ -35,7 +35,7 @@ class Runtime:
     variables: Mapping[str, str]
     owner_of: Callable[[str], str | None]  # a package's key, "python" or "project", by a module's path
     recorded_size: Callable[[str], int | None]
-    files_of: Callable[[str], Iterable[str]]  # by owner
+    files_of: Callable[[str], Sequence[str]]  # by owner
     compiled_in: Callable[[str], Iterable[str]]  # the names of a folder's extension modules, for any Python
     project: str | None = None  # the user's working folder
     builtins: frozenset[str] | None = None

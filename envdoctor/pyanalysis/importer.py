@@ -18,9 +18,10 @@ from envdoctor.pyanalysis.interpreter.paths import PathFunctions
 from envdoctor.pyanalysis.interpreter.statements import Executor
 from envdoctor.pyanalysis.interpreter.summaries import SummaryRunner
 from envdoctor.pyanalysis.modules import Edge, Function, Module, Namespace, Raised
-from envdoctor.pyanalysis.scan.stripping import without_bodies
-from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize, vocabulary
-from envdoctor.pyanalysis.summary import ModuleSummary, Vocabulary
+from envdoctor.pyanalysis.scan.stripping import without_bodies, without_members
+from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
+from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
+from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.pyanalysis.syntax import is_too_large, parse
 from envdoctor.pyanalysis.unsupported import unsupported_syntax
 from envdoctor.skips import skip
@@ -141,7 +142,7 @@ class ImportSystem:
 
     def vocabulary(self, module: Module) -> Vocabulary:
         if module not in self._vocabularies:
-            self._vocabularies[module] = vocabulary((module.summary and self.source(module)) or b"")
+            self._vocabularies[module] = Vocabulary((module.summary and self.source(module)) or b"")
         return self._vocabularies[module]
 
     def exact_names(self, module: Module) -> Namespace:
@@ -149,7 +150,7 @@ class ImportSystem:
         if module.exact is None:
             module.exact = Namespace(open=True)  # for recursive calls
             source = self.source(module) if module.summary else None
-            if source is not None and (tree := _outline(module, source)):
+            if source is not None and (tree := _outline(module, without_members(source)) or _outline(module, source)):
                 executor, raised = self._execute(module, tree, source)
                 executor.top.open |= raised is not None
                 module.exact = executor.top

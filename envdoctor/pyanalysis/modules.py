@@ -63,7 +63,7 @@ class Function:
         return cast(ast.FunctionDef, tree.body[0])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
 class Export:
     """A name in another module, whose value is looked up only if it comes to matter."""
 

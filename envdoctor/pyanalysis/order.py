@@ -5,7 +5,8 @@ Hundreds of roots import the same few large packages, so what a top-level packag
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from envdoctor.model.imports import NativeStep
@@ -24,12 +25,13 @@ class ImportOrder:
         """With `certain`, it follows only the imports that are sure to run."""
         self._certain = certain
         self._targets: dict[Module, list[Module | None]] = {}
+        self._lineages = _Lineages()
         self._walks: dict[Module, _Walk | None] = {}
 
     def walk(self, starts: Sequence[Module]) -> _Walk:
         loads: dict[_Load, None] = {}
         seen: set[Module] = set()
-        first = _with_ancestors(starts)
+        first = self._with_ancestors(starts)
         stack: list[tuple[Module | None, Iterator[Module | None]]] = [(None, iter(first))]
         while stack:
             current, targets = stack[-1]
@@ -61,9 +63,19 @@ class ImportOrder:
 
     def _targets_of(self, module: Module) -> list[Module | None]:
         if module not in self._targets:
-            targets = [edge.target for edge in module.edges if edge.certain or not self._certain]
-            self._targets[module] = _with_ancestors(targets)
+            targets = [target for target, certain, _ in module.edges if certain or not self._certain]
+            self._targets[module] = self._with_ancestors(targets)
         return self._targets[module]
+
+    def _with_ancestors(self, modules: Iterable[Module | None]) -> list[Module | None]:
+        """Put each module after its ancestors: importing `a.b.c` imports `a`, then `a.b`, first."""
+        return list(dict.fromkeys(chain.from_iterable(map(self._lineages.__getitem__, dict.fromkeys(modules)))))
+
+
+class _Lineages(dict[Module | None, tuple[Module | None, ...]]):
+    def __missing__(self, module: Module | None) -> tuple[Module | None, ...]:
+        self[module] = (*(self[module.parent] if module and module.parent else ()), module)
+        return self[module]
 
 
 def native_steps(starts: Sequence[Module], possible: ImportOrder, certain: ImportOrder) -> tuple[NativeStep, ...]:
@@ -72,19 +84,3 @@ def native_steps(starts: Sequence[Module], possible: ImportOrder, certain: Impor
         NativeStep("by-hand" if loads_itself else "extension", module.name, module.spec.path, module in sure)
         for module, loads_itself in possible.walk(starts).loads
     )
-
-
-def _with_ancestors(modules: Sequence[Module | None]) -> list[Module | None]:
-    """Put each module after its ancestors: importing `a.b.c` imports `a`, then `a.b`, first."""
-    ordered: dict[Module | None, None] = {}
-    for module in modules:
-        if module is not None and module.parent is not None and module.parent not in ordered:
-            _add_with_ancestors(module.parent, ordered)
-        ordered[module] = None
-    return list(ordered)
-
-
-def _add_with_ancestors(module: Module, ordered: dict[Module | None, None]) -> None:
-    if module.parent is not None and module.parent not in ordered:
-        _add_with_ancestors(module.parent, ordered)
-    ordered[module] = None

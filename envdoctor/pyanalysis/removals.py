@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from envdoctor.data.history import package_history
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.finder import any_file_has
@@ -19,10 +21,13 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
     version = runtime.version_of(owner) if owner != STDLIB else None
     if not version or may_spell(resolver.source(module) or b"", name):
         return False
-    files = [path for path in runtime.files_of(owner) if "/tests/" not in path]
+    files = runtime.files_of(owner)
 
-    def occurs_in(*suffixes: str) -> bool:
-        texts = (runtime.read(path) for path in files if path.endswith(suffixes))
+    def ending(*suffixes: str) -> Iterator[str]:
+        return (path for path in files if path.endswith(suffixes) and "/tests/" not in path)
+
+    def occurs_in(suffix: str) -> bool:
+        texts = map(runtime.read, ending(suffix))
         return any(text is None or has_word(text, name) for text in texts)
 
     if not files or occurs_in(".pyi"):  # that settles most names of compiled code, without loading the history
@@ -32,5 +37,4 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
     if known is None or not known.suggests_absence(version) or occurs_in(".py"):
         return False
     # Linkers share the ends of strings, and Cython packs them together, so in a binary any occurrence counts.
-    binaries = (path for path in files if path.endswith((".so", ".pyd", ".dll", ".dylib")))
-    return not any_file_has(runtime.view, binaries, name.encode())
+    return not any_file_has(runtime.view, ending(".so", ".pyd", ".dll", ".dylib"), name.encode())

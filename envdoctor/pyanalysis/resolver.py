@@ -10,7 +10,7 @@ from typing import Protocol
 
 from envdoctor.pyanalysis.finder import Finder, Runtime
 from envdoctor.pyanalysis.modules import Function, Module, Namespace
-from envdoctor.pyanalysis.summary import Vocabulary
+from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
 
 
 class ModuleResolver(Protocol):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
@@ -11,11 +12,23 @@ Alias = tuple[str, str | None]  # an imported name, and the name after `as`
 
 class ImportStatement(NamedTuple):
     module: str  # the X of `from X import ...`, with its leading dots; empty for `import ...`
-    names: tuple[Alias, ...]
+    imported: str  # what follows `import`. For a file of the same package, it is never needed.
+
+    @property
+    def names(self) -> tuple[Alias, ...]:
+        return _names(self.imported)
 
     @property
     def bound_names(self) -> list[str]:
-        return [alias or name.partition(".")[0] for name, alias in self.names]
+        return [alias or name.partition(".")[0] for name, alias in _names(self.imported)]
+
+
+@lru_cache(maxsize=1 << 12)  # a package repeats the same few statements in hundreds of files
+def _names(imported: str) -> tuple[Alias, ...]:
+    if "#" in imported:
+        imported = re.sub("#.*", "", imported)
+    items = [item.split() for item in imported.strip("() ").replace("\\", " ").split(",")]
+    return tuple([(intern(words[0]), words[2] if len(words) == 3 else None) for words in items if words])
 
 
 class Block(NamedTuple):
@@ -69,30 +82,15 @@ class ModuleSummary(NamedTuple):
 
 
 def _encoded(statement: ImportStatement | Block) -> str:
-    if isinstance(statement, Block):
-        return f"\n{statement.source}"
-    return " ".join([statement.module, *(f"{name}\t{alias or ''}" for name, alias in statement.names)])
+    return f"\n{statement.source}" if isinstance(statement, Block) else " ".join(statement)
 
 
-@lru_cache(maxsize=1 << 14)  # equal statements become one object, which halves the summaries' memory
+@lru_cache(maxsize=1 << 13)  # equal statements become one object, which halves the summaries' memory
 def _decoded(text: str) -> ImportStatement | Block:
     if text.startswith("\n"):
         return Block(text[1:])
-    module, *names = text.split(" ")
-    pairs = (name.split("\t") for name in names)
-    return ImportStatement(module, tuple([(intern(name), alias or None) for name, alias in pairs]))
-
-
-class Vocabulary(NamedTuple):
-    """The identifiers outside a module's function bodies. It is scanned only for the few modules that need it."""
-
-    words: frozenset[str]  # all of them, in strings too
-    strings: frozenset[str]  # those that are a whole string literal
-    called: frozenset[str]
-    keywords: frozenset[str]  # of calls
-    decorated: frozenset[str]  # functions and classes
-    has_star_import: bool
-    defines_getattr: bool
+    module, _, imported = text.partition(" ")
+    return ImportStatement(intern(module), imported)
 
 
 class FunctionEffects(NamedTuple):

@@ -25,7 +25,7 @@ def unsupported_syntax(source: bytes, version: tuple[int, ...], *, thorough: boo
         return None
     target = (version[0], version[1])
     newer = [(f, found) for f in FEATURES if target < f.since and (found := f.sign.search(source))]
-    if not (newer or thorough or OLD_KEYWORD in source):
+    if not (newer or thorough or OLD_KEYWORD.search(source)):
         return None
     try:
         parse_strictly(source, min(target, sys.version_info[:2]))

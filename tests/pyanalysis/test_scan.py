@@ -32,7 +32,7 @@ ODD = {
 
 def imports_of(body):
     return [
-        ImportStatement(
+        (
             "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else "",
             tuple((alias.name, alias.asname) for alias in node.names),
         )
@@ -61,7 +61,11 @@ def mistakes(source):
         if isinstance(statement, Block) and tree is None:
             return []  # the whole module is parsed then
         scanned += tree.body if tree else [statement]
-    plain = [found for one in scanned for found in ([one] if isinstance(one, ImportStatement) else imports_of([one]))]
+    plain = [
+        found
+        for one in scanned
+        for found in ([(one.module, one.names)] if isinstance(one, ImportStatement) else imports_of([one]))
+    ]
     definitions = {node.name for node in body if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
     checks = {
         "imports": plain == imports_of(body),

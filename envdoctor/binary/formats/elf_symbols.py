@@ -62,11 +62,19 @@ def as_elf(binary: Binary) -> ElfBinary:
     return binary
 
 
+_DIGITS = b"0123456789abcdefghijklmnopqrstuvw"
+_HIGH, _LOW = (bytes(_DIGITS[divmod(byte, 33)[part]] for byte in range(256)) for part in (0, 1))
+_PIECE = 600  # Python may refuse to convert more than 640 digits
+
+
 @lru_cache(maxsize=1 << 16)
 def gnu_hash(name: bytes) -> int:
+    """The hash is `h = h * 33 + byte` from 5381 on: a number in base 33, which `int` reads quicker than a loop."""
     value = 5381
-    for byte in name:
-        value = (value * 33 + byte) & 0xFFFFFFFF
+    for start in range(0, len(name), _PIECE):
+        piece = name[start : start + _PIECE]
+        digits = 33 * int(piece.translate(_HIGH), 33) + int(piece.translate(_LOW), 33)
+        value = (value * pow(33, len(piece), 1 << 32) + digits) & 0xFFFFFFFF
     return value
 
 

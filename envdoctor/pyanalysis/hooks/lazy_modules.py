@@ -11,7 +11,7 @@ from collections.abc import Callable
 from envdoctor.pyanalysis.finder import Runtime, any_file_has
 from envdoctor.pyanalysis.modules import UNKNOWN, Container, Module, Raised, Value
 from envdoctor.pyanalysis.scan.search import mentions
-from envdoctor.pyanalysis.summary import Vocabulary
+from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
 from envdoctor.util.records import frozen
 
 Lookup = Callable[[Runtime, Module, Vocabulary, str], Raised | None]  # what asking for a name surely raises
@@ -34,11 +34,11 @@ def lookup_for(vocabulary: Vocabulary) -> Lookup | None:
     """Return the function that knows which names this module lacks, if it is of one of the two kinds."""
     if replaces_itself(vocabulary):
         return _in_lazy_module
-    return _in_stub if "attach_stub" in vocabulary.called else None
+    return _in_stub if vocabulary.calls("attach_stub") else None
 
 
 def replaces_itself(vocabulary: Vocabulary) -> bool:
-    return any(name.endswith("LazyModule") for name in vocabulary.called)
+    return vocabulary.calls("LazyModule")
 
 
 def _in_stub(runtime: Runtime, module: Module, vocabulary: Vocabulary, name: str) -> Raised | None:

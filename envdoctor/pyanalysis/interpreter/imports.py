@@ -44,7 +44,7 @@ class ImportRunner(Evaluator):
 
     def _record_import(self, module: Module | None) -> Module | None:
         if module is not None:
-            self.edges.append(Edge(module, self.certain and not self.guards, guarded=self.guards > 0))
+            self.edges.append(Edge(module, self.certain and not self.guards, self.guards > 0))
             if module.failure:
                 raise module.failure.with_traceback(None)
         # An installed package is taken to import, unless we can tell that it will not.

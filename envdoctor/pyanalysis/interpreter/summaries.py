@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.attributes import AttributeLookup
 from envdoctor.pyanalysis.interpreter.frame import BudgetExceeded
@@ -10,25 +12,31 @@ from envdoctor.pyanalysis.modules import Edge, Failures, Module, Raised, Value
 from envdoctor.pyanalysis.summary import ImportStatement, ModuleSummary
 from envdoctor.pyanalysis.syntax import parse
 
-_Key = tuple[str | None, str, ImportStatement]  # the importer's owner, its package for a relative import, the statement
-_STAR = (("*", None),)
+# What a statement has done before: its edges, and the names that it bound. For a file of the same distribution, which
+# names it takes does not matter, so the key is the module's name alone.
+_Effects = dict[ImportStatement | str, tuple[list[Edge], dict[str, Value]]]
 
 
 class SummaryRunner:
     def __init__(self, attributes: AttributeLookup) -> None:
         self._attributes = attributes
-        # A package repeats the same few statements in hundreds of files, so their effects are kept.
-        self._effects: dict[_Key, tuple[list[Edge], dict[str, Value]]] = {}
+        # A package repeats the same few statements in hundreds of files. By owner, and package for relative imports.
+        self._effects: defaultdict[tuple[str | None, str | None], _Effects] = defaultdict(dict)
 
     def run(self, module: Module, summary: ModuleSummary) -> bool:
         """Follow the module's imports. Return False if anything looks wrong, so that it must be parsed."""
         executor = Executor(self._attributes, module, module.approximate, exact=False)
         module.edges, failures = executor.edges, Failures(own=False)
+        absolute, relative = self._effects[module.owner, None], self._effects[module.owner, module.package]
         try:
             for statement in summary.statements:
                 if isinstance(statement, ImportStatement):
-                    raised = self._failing_import(executor, statement)
-                    if raised and not failures.add(raised, 0):
+                    effects = relative if statement.module[:1] == "." else absolute
+                    known = effects.get(statement) or ("*" not in statement.imported and effects.get(statement.module))
+                    if known and executor.certain:
+                        executor.edges += known[0]
+                        executor.top.names.update(known[1])
+                    elif (raised := self._failing_import(executor, statement, effects)) and not failures.add(raised, 0):
                         break
                 elif tree := parse(statement.source):
                     executor.run(tree.body)
@@ -44,10 +52,10 @@ class SummaryRunner:
         module.failure = failures.first()
         return True
 
-    def _failing_import(self, executor: Executor, statement: ImportStatement) -> Raised | None:
+    def _failing_import(self, executor: Executor, statement: ImportStatement, effects: _Effects) -> Raised | None:
         """Run the statement, and return the failure of a module that it imports. That needs no confirming here."""
         try:
-            self._import(executor, statement)
+            self._import(executor, statement, effects)
         except Raised as raised:
             if (
                 raised.fault is None
@@ -58,38 +66,29 @@ class SummaryRunner:
             return raised
         return None
 
-    def _import(self, executor: Executor, statement: ImportStatement) -> None:
-        module, space = executor.module, executor.top.names
-        key = (module.owner, module.package if statement.module[:1] == "." else "", statement)
-        if (known := self._effects.get(key)) and executor.certain:
-            executor.edges += known[0]
-            space.update(known[1])
-            return
-        start, bound = len(executor.edges), []
+    def _import(self, executor: Executor, statement: ImportStatement, effects: _Effects) -> None:
+        start, is_star = len(executor.edges), "*" in statement.imported and statement.names == (("*", None),)
+        is_sibling = not is_star and self._imports_sibling(executor, statement.module)
         if not statement.module:
             executor.import_modules(statement.names, 0)
-            bound = statement.bound_names
-        elif not self._imports_sibling(executor, statement):
+        elif not is_sibling:
             executor.import_from(statement.module, statement.names, 0)
-            bound = statement.bound_names
-        edges = executor.edges[start:]
-        if (
-            executor.certain
-            and statement.names != _STAR
-            and edges
-            and all(e.target and e.target.finished for e in edges)
-        ):
-            self._effects[key] = edges, {name: space[name] for name in bound if name in space}
+        edges, space = executor.edges[start:], executor.top.names
+        if executor.certain and not is_star and edges and all(e.target and e.target.finished for e in edges):
+            if is_sibling:
+                effects[statement.module] = edges, {}
+            else:
+                effects[statement] = edges, {name: space[name] for name in statement.bound_names if name in space}
 
-    def _imports_sibling(self, executor: Executor, statement: ImportStatement) -> bool:
-        """Import the statement's module, and return whether it is a file of the same distribution.
+    def _imports_sibling(self, executor: Executor, name: str) -> bool:
+        """Import the module of a `from` statement, and return whether it is a file of the same distribution.
 
         Those are trusted to have the names, which saves looking up most imported names.
         """
         importer = executor.module
-        if statement.names == _STAR or statement.module == "__future__" or importer.owner in executor.runtime.damaged:
+        if name in ("", "__future__") or importer.owner in executor.runtime.damaged:
             return False
-        target = executor.import_module(statement.module, 0)
+        target = executor.import_module(name, 0)
         return target is not None and target.owner == importer.owner and not (target.spec.folders or target.altered)
 
     def _attributes_are_plain(self, module: Module, summary: ModuleSummary) -> bool:

@@ -20,13 +20,13 @@ FEATURES = (
     Feature((3, 12), "a type parameter list", re.compile(rb"\n(?:class|def) \w+\[[\w*]")),
     Feature((3, 12), "a type statement", re.compile(rb"\ntype \w+(?:\[.*\])? = ")),
 )
-OLD_KEYWORD = b"async="  # `.cuda(async=True)`, from before `async` was reserved
+OLD_KEYWORD = re.compile(rb"async=(?<!\wasync=)")  # `.cuda(async=True)`, from before `async` was reserved
 
 
 def may_be_unsupported(source: bytes, top_level: str, version: tuple[int, ...]) -> bool:
     """A sign that starts a line is sought in the top level's text alone, which is several times quicker."""
     outermost = top_level.encode() if version < (3, 12) else b""
-    return OLD_KEYWORD in source or any(
+    return bool(b"async=" in source and OLD_KEYWORD.search(source)) or any(
         version < one.since and one.sign.search(outermost if one.sign.pattern.startswith(rb"\n") else source)
         for one in FEATURES
     )

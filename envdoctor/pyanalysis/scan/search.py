@@ -9,15 +9,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from envdoctor.pyanalysis.scan.stripping import top_level_text, without_long_strings
+from envdoctor.pyanalysis.scan.stripping import possessive, top_level_text, without_long_strings
 from envdoctor.pyanalysis.summary import FunctionEffects
 
-_GLOBAL = re.compile(rb"\n[ \t]+global +([\w, ]+)")
-_MUTATION = re.compile(rb"\n[ \t]+(\w+)(?:\[.*\] *=[^=]|\.(?:append|extend|update|add|setdefault|insert)\()")
+_GLOBAL = possessive(rb"\n[ \t]++global +([\w, ]+)")
+_MUTATION = possessive(rb"\n[ \t]++(\w++)(?:\[.*\] *=[^=]|\.(?:append|extend|update|add|setdefault|insert)\()")
 _WRITES_GLOBALS = re.compile(rb"globals\(\)(?!\.(?:keys|items|values|get|copy)\(|\[[^\]\n]*\](?! *=[^=])|:)")
-_GETS_ITSELF = re.compile(
-    rb"modules\[__name__\]|modules\.get\(__name__|import_module\(__name__\)|global_enum"
-    rb"|f_globals\[[^\]\n]*\] *=[^=]|setattr\(sys\.modules\["
+_GETS_ITSELF = (  # a pattern that starts with plain text is several times quicker than one with alternatives
+    re.compile(rb"module(?:s\[__name__\]|s\.get\(__name__|(?<=import_module)\(__name__\))"),
+    re.compile(rb"global(?:_enum|(?<=f_global)s\[[^\]\n]*\] *=[^=])"),
+    re.compile(rb"setattr\(sys\.modules\["),
 )
 _REGISTERS = re.compile(
     rb"modules\[(?!__name__\])[^\n]*\] *=[^=]|modules\.(?:setdefault|update)\(|meta_path"
@@ -35,13 +36,13 @@ def function_effects(source: bytes, module: str) -> FunctionEffects:
     mutations = Counter(_MUTATION.findall(source))
     if mutations:
         mutations -= Counter(_MUTATION.findall(top_level_text(without_long_strings(source)).encode()))
-    if b"sys.modules" in source:  # it may name itself in full
-        source = re.sub(rb"(?<=modules\[)['\"]%b['\"]" % _pattern(module), b"__name__", source)
+    for spelled in (f"'{module}'", f'"{module}"') if b"sys.modules" in source else ():  # it may name itself in full
+        source = source.replace(_encoded(f"modules[{spelled}"), b"modules[__name__")
     return FunctionEffects(
         assigned=frozenset(name.strip().decode() for names in _GLOBAL.findall(source) for name in names.split(b",")),
         mutated=frozenset(name.decode() for name in mutations),
         globals_writes=_lines(_WRITES_GLOBALS, source),
-        self_references=_lines(_GETS_ITSELF, source),
+        self_references=tuple(line for pattern in _GETS_ITSELF for line in _lines(pattern, source)),
     )
 
 

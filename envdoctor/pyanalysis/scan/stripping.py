@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import re
+import sys
+
+
+def possessive(pattern: bytes) -> re.Pattern[bytes]:
+    """Compile a pattern whose `*+` and `++` only save time. Python has them since 3.11, and correctly since 3.11.5."""
+    return re.compile(pattern if sys.version_info >= (3, 11, 5) else re.sub(rb"(?<=[*+])\+", b"", pattern))
+
 
 _COMMENT_OR_STRING = re.compile(
     rb"""#[^\n]*|("{3}|'{3})(?s:\\.|.)*?(?:\1|\Z)|"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?"""
 )
-_PARENTHESES = rb"\([^()]*(?:\([^()]*(?:\([^()]*\)[^()]*)*\)[^()]*)*\)"
-_BODY = rb"(?:\n\2[ \t][^\n]*|\n[ \t]*(?:#[^\n]*|(?=\n)))*"  # every deeper, comment or blank line
-_FUNCTION = re.compile(rb"(\n([ \t]*)(?:async )?def \w+ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*" + _BODY)
-_METHOD_OR_OUTERMOST = re.compile(
-    rb"(\n((?=def )| +(?=def \w+\(\s*(?:self|cls)\b))def \w+" + _PARENTHESES + rb"[^:\n]{0,200}:)(?=\n)(" + _BODY + b")"
+_PARENTHESES = rb"\([^()]*+(?:\([^()]*+(?:\([^()]*+\)[^()]*+)*+\)[^()]*+)*+\)"
+_BODY = rb"(?:\n\2[ \t][^\n]*+|\n[ \t]*+(?:#[^\n]*+|(?=\n)))*+"  # every deeper, comment or blank line
+_FUNCTION = possessive(rb"(\n([ \t]*+)(?:async )?def \w++ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*+" + _BODY)
+_METHOD_OR_OUTERMOST = possessive(
+    rb"(\n((?=def )| ++(?=def \w+\(\s*(?:self|cls)\b))def \w++"
+    + _PARENTHESES
+    + rb"[^:\n]{0,200}:)(?=\n)("
+    + _BODY
+    + b")"
 )
+_OUTERMOST_CLASS = possessive(rb"(\n()class \w++(?:" + _PARENTHESES + rb")?:)(?=\n)(" + _BODY + b")")
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 
 
@@ -46,6 +58,18 @@ def without_bodies(source: bytes) -> tuple[bytes, dict[int, bytes]]:
     return _METHOD_OR_OUTERMOST.sub(emptied, source), functions
 
 
+def without_members(source: bytes) -> bytes:
+    """Replace the body of each outermost class with one method that spans its lines, where only names matter."""
+
+    def emptied(found: re.Match[bytes]) -> bytes:
+        header, _, body = found.groups()
+        if body.rstrip().count(b"\n") < 2 or body.count(b'"""') % 2 or body.count(b"'''") % 2:
+            return found[0]
+        return header + b"\n def _():" + b"\n" * (body.count(b"\n") - 1) + b"  pass"
+
+    return _OUTERMOST_CLASS.sub(emptied, source)
+
+
 def without_long_strings(source: bytes) -> bytes:
     """Empty the triple-quoted strings, and normalise the line ends."""
     if b"\r" in source:
@@ -55,7 +79,7 @@ def without_long_strings(source: bytes) -> bytes:
     for quotes, quoted in ((b'"""', b'\'"""\''), (b"'''", b"\"'''\"")):
         parts = stripped.split(quotes)
         # If some of the quotes are themselves in a string or a comment, tokenise.
-        if len(parts) % 2 == 0 or (len(parts) > 1 and quoted in stripped):
+        if len(parts) % 2 == 0 or (any(part[-1:] == quoted[:1] for part in parts[:-1:2]) and quoted in stripped):
             return _COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else found[0], source)
         stripped = b'""'.join(parts[::2])
     return stripped

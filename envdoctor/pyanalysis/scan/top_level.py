@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from envdoctor.pyanalysis.scan.features import may_be_unsupported
 from envdoctor.pyanalysis.scan.stripping import top_level_text, without_long_strings
-from envdoctor.pyanalysis.summary import Block, ImportStatement, ModuleSummary, Vocabulary
+from envdoctor.pyanalysis.summary import Block, ImportStatement, ModuleSummary
 
 MAX_SOURCE = 16 * 1024 * 1024
 
@@ -67,26 +67,13 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
     )
 
 
-def vocabulary(source: bytes) -> Vocabulary:
-    text = top_level_text(without_long_strings(source))
-    return Vocabulary(
-        words=frozenset(_WORD.findall(text)),
-        strings=frozenset(re.findall(r"""['"](\w+)(?=['"])""", text)),
-        called=frozenset(re.findall(r"\b(\w+)\(", text)),
-        keywords=frozenset(re.findall(r"\b(\w+)=", text)),
-        decorated=frozenset(re.findall(r"\n@.*\n(?:def|class) (\w+)", text)),
-        has_star_import="import *" in text,
-        defines_getattr="def __getattr__" in text,
-    )
-
-
 def flat_imports(statements: Iterable[ImportStatement | Block]) -> Iterator[ImportStatement]:
     """Yield the imports, with those inside blocks, except those for type checkers."""
     for statement in statements:
         if isinstance(statement, ImportStatement):
             yield statement
         else:
-            yield from (_import_statement(*found) for found in _NESTED_IMPORT.findall(_runtime_part(statement.source)))
+            yield from map(ImportStatement._make, _NESTED_IMPORT.findall(_runtime_part(statement.source)))
 
 
 def _statements(text: str) -> Iterator[ImportStatement | Block]:
@@ -96,17 +83,9 @@ def _statements(text: str) -> Iterator[ImportStatement | Block]:
             break
     for module, names, block in _STATEMENT.findall(text):
         if not block:
-            yield _import_statement(module, names)
+            yield ImportStatement(module, names)
         elif _MATTERS.search(_runtime_part(block)):
             yield Block(block)
-
-
-@lru_cache(maxsize=8192)  # a package repeats the same few statements in hundreds of files
-def _import_statement(module: str, names: str) -> ImportStatement:
-    if "#" in names:
-        names = _COMMENT.sub("", names)
-    items = [item.split() for item in names.strip("() ").replace("\\", " ").split(",")]
-    return ImportStatement(module, tuple([(w[0], w[2] if len(w) == 3 else None) for w in items if w]))
 
 
 def _runtime_part(block: str) -> str:
@@ -118,7 +97,9 @@ def _runtime_part(block: str) -> str:
 
 def _attribute_uses(text: str, imports: Iterable[ImportStatement], package: str) -> tuple[str, ...]:
     uses: dict[str, None] = {}
-    for prefix in {prefix for statement in imports for prefix in _module_prefixes(statement, package)}:
+    own = ("", package, "typing", "__future__")
+    foreign = (one for one in imports if not one.module or one.module.partition(".")[0] not in own)
+    for prefix in {prefix for statement in foreign for prefix in _module_prefixes(statement, package)}:
         start = text.find(prefix)
         while start >= 0:
             if found := _DOTTED_NAME.match(text, start):
@@ -130,8 +111,6 @@ def _attribute_uses(text: str, imports: Iterable[ImportStatement], package: str)
 @lru_cache(maxsize=8192)
 def _module_prefixes(statement: ImportStatement, package: str) -> tuple[str, ...]:
     """Return "np." for `import numpy as np`: one prefix for each name that may be another package's module."""
-    if statement.module and statement.module.partition(".")[0] in ("", package, "typing", "__future__"):
-        return ()
     names = (pair for pair in statement.names if statement.module or pair[0].partition(".")[0] != package)
     return tuple(f"{alias or name.partition('.')[0]}." for name, alias in names)
 
