@@ -54,7 +54,7 @@ def probe_installed(
     cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
     builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
     if shared:
-        shared.binaries.records.save()
+        shared.binaries.save()
     tested = None
     if import_tests:
         from envdoctor.probes.import_tests import probe_import_tests

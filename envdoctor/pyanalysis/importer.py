@@ -123,13 +123,14 @@ class ImportSystem:
         return any(module.spec.path == path for module in self._by_owner.get(PROJECT, ()))
 
     def release(self) -> None:
-        """Break the cycles between modules, which frees their memory much sooner than the collector would."""
-        for module in self.modules.values():
+        """Break the cycles between modules, which frees them much sooner than the collector would. Call it last."""
+        empty = Namespace()
+        for module in self.loaded:
             for space in filter(None, (module.approximate, module.exact)):
                 space.names.clear()
-            module.edges, module.exact, module.summary, module.unparsed = [], None, None, {}
-        self._summaries = SummaryRunner(self.attributes)
-        self._vocabularies.clear()
+            module.edges.clear()
+            module.approximate, module.exact, module.summary, module.unparsed = empty, None, None, {}
+        vars(self).clear()
 
     def source(self, module: Module) -> bytes | None:
         if module.text is not None:

@@ -96,6 +96,9 @@ class Symbols:
         except (struct.error, OverflowError):
             raise BinaryError("has a damaged symbol table") from None
 
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_found": {}}
+
     def defines(self, name: bytes, version: str | None = None) -> bool:
         """The rules of `check_match` in glibc's elf/dl-lookup.c."""
         for index in self._indexes(gnu_hash(name)):
@@ -115,8 +118,10 @@ class Symbols:
 
     def missing(self, names: frozenset[bytes], version: str | None) -> frozenset[bytes]:
         found = self.known(version)
-        found.update([name for name in names - found if self.defines(name, version)])
-        return names - found
+        unknown = names - found
+        defined = [name for name in unknown if self.defines(name, version)]
+        found.update(defined)
+        return unknown.difference(defined)
 
     def shared_with(self, other: Symbols, samples: int) -> float:
         """An estimate of the part of this file's definitions that `other` makes too."""
@@ -133,19 +138,11 @@ class Symbols:
         if start < 0:
             return ()
         found = []
-        for index, stored in enumerate(self._chain[start : start + 16], start):
-            if stored | 1 == value | 1:
+        for index in range(start, min(start + MAX_CHAIN, len(self._chain))):
+            stored = self._chain[index]
+            if stored ^ value < 2:
                 found.append(index + self._first)
             if stored & 1:
-                return found
-        return found + self._long_chain(start + 16, value)
-
-    def _long_chain(self, start: int, value: int) -> list[int]:
-        found = []
-        for index in range(start, min(start + MAX_CHAIN, len(self._chain))):
-            if self._chain[index] | 1 == value | 1:
-                found.append(index + self._first)
-            if self._chain[index] & 1:
                 break
         return found
 

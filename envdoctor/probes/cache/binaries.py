@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from dataclasses import replace
+from dataclasses import field, replace
 
 from envdoctor.binary.formats.base import Binary
 from envdoctor.model.files import FileStat
@@ -19,6 +19,7 @@ class CachedBinaries:
 
     records: DistributionCache
     fingerprints: Fingerprints
+    _new: list[tuple[Binary, FileStat]] = field(default_factory=list)
 
     def get(self, path: str, stat: FileStat) -> Binary | None:
         record = self.records.get(path, stat.size)
@@ -28,5 +29,12 @@ class CachedBinaries:
         return binary if binary.path == path else replace(binary, path=path)
 
     def put(self, binary: Binary, stat: FileStat) -> None:
-        if any(fingerprint := self.fingerprints.of(binary.path, stat)):
-            self.records.put(binary.path, stat.size, (fingerprint, pickle.dumps(binary)))
+        self._new.append((binary, stat))
+
+    def save(self) -> None:
+        """Only now are the new ones pickled, one by one, so that none is in memory twice for long."""
+        while self._new:
+            binary, stat = self._new.pop()
+            if any(fingerprint := self.fingerprints.of(binary.path, stat)):
+                self.records.put(binary.path, stat.size, (fingerprint, pickle.dumps(binary)))
+        self.records.save()

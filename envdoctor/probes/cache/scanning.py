@@ -64,13 +64,15 @@ def likely_imports(site: str, path: str, summary: ModuleSummary, met: set[object
     for statement in flat_imports(summary.statements):
         module = statement.module.lstrip(".")
         folder = path.rsplit("/", dots)[0] if (dots := len(statement.module) - len(module)) else site
-        if (key := (folder, statement)) not in met:
+        if (key := hash((folder, statement))) not in met:
             met.add(key)
-            names = [f"{module}.{name}" if module else name for name, _ in statement.names if name.islower()]
-            for name in [module, *names] if statement.module else [name for name, _ in statement.names]:
-                new = [file for file in _files(folder, name) if file not in met]
-                met.update(new)
-                yield from new
+            files = [*_files(folder, module)] if module else []
+            if not module or (files and files[-1].endswith("/__init__.py")):  # the names may be modules too
+                start = f"{module}." if module else ""
+                files += (file for name, _ in statement.names for file in _files(folder, start + name))
+            new = [file for file in files if file not in met]
+            met.update(new)
+            yield from new
 
 
 def forget_folders() -> None:

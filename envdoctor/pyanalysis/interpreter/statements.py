@@ -303,7 +303,7 @@ class Executor(CallEvaluator):
                 self.certain = certain and is_sure()
                 self.run([statement])
         except Raised as caught:
-            raised = caught
+            raised = caught.with_traceback(None)  # its frames would keep the whole tree alive
         except _ControlFlow:
             if is_sure():
                 raise
