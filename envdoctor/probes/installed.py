@@ -14,6 +14,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.builds import probe_builds
 from envdoctor.probes.cache.shared import open_shared_cache
+from envdoctor.probes.cache.summaries import summaries
 from envdoctor.probes.context import Context
 from envdoctor.probes.gpu.cuda_toolkit import probe_cuda
 from envdoctor.probes.imports import probe_imports
@@ -22,6 +23,7 @@ from envdoctor.probes.libraries.probe import probe_libraries
 from envdoctor.probes.packages import probe_packages
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.skips import guarded
+from envdoctor.util.cpus import usable_cpus
 
 _NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...], tuple[CallFault, ...] | None] = None, (), None
 _NO_BUILDS: tuple[Build, ...] = ()
@@ -44,11 +46,14 @@ def probe_installed(
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
     shared = open_shared_cache(machine, interpreter, system, inventory) if cache else None
     context = Context(machine, interpreter, system, inventory, skipped, builtins, shared)
-    files = guarded("files", lambda: probe_integrity(context), None, skipped)
-    progress("following the imports")
-    imports, roots, calls = guarded(
-        "imports", lambda: probe_imports(context, program, files or ()), _NO_IMPORTS, skipped
-    )
+    with summaries(machine.view, inventory, interpreter, shared, usable_cpus() if machine.live else 1) as scanned:
+        if not program:  # the workers get a head start
+            scanned.expect_packages(inventory.packages)
+        files = guarded("files", lambda: probe_integrity(context), None, skipped)
+        progress("following the imports")
+        imports, roots, calls = guarded(
+            "imports", lambda: probe_imports(context, scanned, program, files or ()), _NO_IMPORTS, skipped
+        )
     progress("following the native libraries")
     native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
     cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)

@@ -41,7 +41,7 @@ class LocalView:
     def listdir(self, path: str) -> Mapping[str, Kind] | None:
         try:
             with os.scandir(path) as found:
-                return {entry.name: _kind(entry) for entry in found}
+                return {entry.name: "file" if entry.is_file(follow_symlinks=False) else _kind(entry) for entry in found}
         except ValueError:
             return None
         except OSError as error:

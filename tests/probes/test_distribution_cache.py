@@ -132,7 +132,7 @@ def test_workers_change_nothing_even_if_they_fail(env, doctor, monkeypatch, pyth
     monkeypatch.setattr(sys, "executable", python)
     snapshots = []
     for cpus in (3, 1):
-        monkeypatch.setattr("envdoctor.probes.imports.usable_cpus", lambda cpus=cpus: cpus)
+        monkeypatch.setattr("envdoctor.probes.installed.usable_cpus", lambda cpus=cpus: cpus)
         snapshots.append(doctor("snapshot", env, "--no-cache").json())
     assert snapshots[0]["imports"]["faults"]
     assert snapshots[0] == snapshots[1]

@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.model.codec import decode, encode
+from envdoctor.model.files import FileView
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, stamp_of, write_entry
@@ -54,7 +55,10 @@ def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[]
 def _load(path: str, machine: Machine) -> Snapshot | None:
     try:
         entry = json.loads(read_entry(path, MAX_BYTES) or b"")
-        if _are_unchanged(list(entry["files"].items())) and _answers(machine, entry["asked"]) == entry["answers"]:
+        if (
+            _are_unchanged(list(entry["files"].items()))
+            and _answers(machine, machine.view, entry["asked"]) == entry["answers"]
+        ):
             return decode(Snapshot, entry["snapshot"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
@@ -70,7 +74,7 @@ def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, 
             files[name] = hash(stamp)
     files |= {name: _current_state(name) for name in view.unreadable}
     asked = {how: sorted(what) for how, what in view.asked.items()}
-    entry = {"files": files, "asked": asked, "answers": _answers(machine, asked)}
+    entry = {"files": files, "asked": asked, "answers": _answers(machine, view, asked)}
     write_entry(path, json.dumps({**entry, "snapshot": encode(snapshot, compact=True)}).encode())
     evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
 
@@ -104,21 +108,21 @@ def _are_unchanged(files: Sequence[_File]) -> bool:
     return True
 
 
-def _answers(machine: Machine, asked: dict[str, list[str]]) -> str:
+def _answers(machine: Machine, view: FileView, asked: dict[str, list[str]]) -> str:
     """Return the digest of all that a `stat` does not show."""
     questions: dict[str, Callable[[str], object]] = {
-        "link": machine.view.readlink,
-        "real": machine.view.realpath,
+        "link": view.readlink,
+        "real": view.realpath,
         "access": lambda path: os.access(path, os.R_OK),
         "variable": machine.variables.get,
-        "project": lambda path: _project_names(machine, path),
+        "project": lambda path: _project_names(view, path),
     }
     return digest(ascii([list(map(questions[how], what)) for how, what in asked.items()]).encode())
 
 
-def _project_names(machine: Machine, path: str) -> object:
+def _project_names(view: FileView, path: str) -> object:
     try:
-        return sorted((without_data(machine.view.listdir(path)) or {}).items())
+        return sorted((without_data(view.listdir(path)) or {}).items())
     except OSError as error:
         return error.errno
 

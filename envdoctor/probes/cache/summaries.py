@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import field
 
 from envdoctor.model.files import FileStat, FileView
+from envdoctor.model.packages import Package
 from envdoctor.model.system import Interpreter
 from envdoctor.probes.cache.folder import stamp_of
 from envdoctor.probes.cache.scanning import Scanned, content_of, forget_folders, likely_imports
@@ -58,6 +59,10 @@ class Summaries:
         """Have workers scan these files, and what they import."""
         if self.workers:
             self.workers.add([(self.sites[path], path) for path in paths if path in self.sites])
+
+    def expect_packages(self, packages: Iterable[Package]) -> None:
+        starts = (f"{package.location}/{module}" for package in packages for module in package.modules)
+        self.expect(path for start in starts for path in (f"{start}/__init__.py", f"{start}.py"))
 
     def get(self, path: str, package: str) -> ModuleSummary | None:
         """Return `None` if the file cannot be read or is too large."""

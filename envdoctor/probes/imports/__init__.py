@@ -13,7 +13,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import ImportFacts, ImportFault, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.packages import Place
-from envdoctor.probes.cache.summaries import Summaries, summaries
+from envdoctor.probes.cache.summaries import Summaries
 from envdoctor.probes.calls import probe_calls
 from envdoctor.probes.context import Context
 from envdoctor.probes.imports.groups import Member, add_group, package_groups
@@ -30,13 +30,12 @@ from envdoctor.pyanalysis.shadows import find_shadows
 from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.skips import guarded, skip
 from envdoctor.specs.versions import numbers
-from envdoctor.util.cpus import usable_cpus
 
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
 
 def probe_imports(
-    context: Context, program: str | None, damage: Sequence[FileFault]
+    context: Context, scanned: Summaries, program: str | None, damage: Sequence[FileFault]
 ) -> tuple[ImportFacts, tuple[Root, ...], tuple[CallFault, ...] | None]:
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
@@ -45,8 +44,7 @@ def probe_imports(
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
-    cpus = usable_cpus() if context.machine.live else 1
-    with _deep(), summaries(runtime.view, context.inventory, context.interpreter, context.cache, cpus) as scanned:
+    with _deep():
         if located:
             return _follow_program(context, _analysis(runtime, scanned), located, places)
         outcome = _follow_all(
@@ -84,7 +82,6 @@ def _follow_all(
 
         return context.reuse(work, runtime, (add.__name__, what, places))
 
-    scanned.expect(path for group in groups for member in group for path in member.first_files())
     outcome = joined([follow(add_group, group) for group in groups], by_owner=True)
     if runtime.project and places.get(runtime.project) == "project":
         packages = [name for name in project_packages(runtime.view, runtime.project) if name not in outcome.outside]

@@ -25,11 +25,6 @@ class Member(NamedTuple):
     generated: list[str]  # its `_pb2.py` files
     mostly_generated: bool
 
-    def first_files(self) -> Iterator[str]:
-        for name, _ in self.roots:
-            start = f"{self.location}/{name.replace('.', '/')}"
-            yield from (f"{start}/__init__.py", f"{start}.py")
-
 
 def package_groups(inventory: Inventory, elsewhere: Mapping[str, Sequence[str]]) -> list[list[Member]]:
     """Return the groups, the heaviest first. Each takes in all that its packages require.
