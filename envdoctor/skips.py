@@ -26,9 +26,23 @@ def skip(reason: str, *, essential: bool = False) -> None:
     It is `essential` if that thing is what the user asked about; the exit status is then never 0.
     """
     if current := _current.get():
-        check, skipped = current
-        if (item := Skipped(check, reason, essential=essential)) not in skipped:
-            skipped.append(item)
+        repeat([Skipped(current[0], reason, essential=essential)])
+
+
+def repeat(items: Iterable[Skipped]) -> None:
+    """Record skips that an inner step, or an earlier run, has made."""
+    if current := _current.get():
+        current[1].extend(item for item in items if item not in current[1])
+
+
+@contextmanager
+def copying(copies: list[Skipped]) -> Iterator[None]:
+    """Inside this block, the running step's skips are added to `copies` too."""
+    try:
+        with collecting((_current.get() or ("",))[0], copies):
+            yield
+    finally:
+        repeat(copies)
 
 
 def limited(

@@ -2,40 +2,66 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from envdoctor.model.calls import CallFault
 from envdoctor.model.files import is_within
-from envdoctor.model.findings import PROJECT
+from envdoctor.model.findings import PROJECT, Skipped
 from envdoctor.probes.context import Context
+from envdoctor.probes.packages.inventory import Installation
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 from envdoctor.pyanalysis.modules import Module
+from envdoctor.skips import guarded, repeat
+
+MODULES_ROUNDED_TO = 500  # so that a small install seldom changes the pass's budget, and with it the cache's key
 
 
-def probe_calls(context: Context, analysis: ImportAnalysis) -> tuple[CallFault, ...] | None:
+class CallSetting(NamedTuple):
+    """What the pass needs to know of the environment."""
+
+    editable: list[str]
+    standalone: list[str]  # compiled packages that use no other
+    modules: int  # that the rest of the check has imported; the longer that took, the more the pass may do
+
+
+def call_setting(context: Context, modules: int = 0) -> CallSetting:
+    installed = {one.package.key: one for one in context.inventory.installations if one.package.active}
+    return CallSetting(
+        [one.package.key for one in context.inventory.installations if one.package.editable],
+        [
+            key
+            for key, one in installed.items()
+            if installed.keys().isdisjoint(one.package.all_dependencies) and _is_compiled(context, one)
+        ],
+        -(-modules // MODULES_ROUNDED_TO) * MODULES_ROUNDED_TO,
+    )
+
+
+def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> tuple[CallFault, ...] | None:
     """Return the faults that wait until a program runs, or None if there is no program."""
     if not analysis.programs:
         return None
     from envdoctor.pyanalysis.calls.analysis import find_call_faults  # most checks have no program
 
-    project = context.machine.project
-    editable = {one.package.key for one in context.inventory.installations if one.package.editable}
+    imports, project = analysis.imports, analysis.imports.runtime.project
 
     def is_project(module: Module) -> bool:
         """The project's own package counts too, where it is installed in editable mode."""
         if module.owner == PROJECT:
             return True
-        return module.owner in editable and project is not None and is_within(module.spec.path, project)
+        return module.owner in setting.editable and project is not None and is_within(module.spec.path, project)
 
-    installed = {one.package.key: one.package for one in context.inventory.installations if one.package.active}
-    standalone = {
-        key
-        for key, package in installed.items()
-        if installed.keys().isdisjoint(package.all_dependencies) and _is_compiled(context, key)
-    }
-    return find_call_faults(analysis.imports, analysis.programs, is_project, standalone)
+    def find() -> tuple[CallFault, ...]:
+        modules = max(setting.modules, len(imports.modules))
+        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), modules)
+
+    skipped: list[Skipped] = []
+    faults = guarded("calls", find, None, skipped)
+    repeat(skipped)
+    return faults
 
 
-def _is_compiled(context: Context, key: str) -> bool:
+def _is_compiled(context: Context, installation: Installation) -> bool:
     """A package with extension modules was built for this Python, so it fits the standard library too."""
-    installation = context.inventory.get(key)
     suffixes = context.interpreter.extension_suffixes[:1]
-    return installation is not None and any(path.endswith(suffixes) for path in installation.files)
+    return any(path.endswith(suffixes) for path in installation.code)

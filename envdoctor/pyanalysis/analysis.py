@@ -184,6 +184,7 @@ class ImportAnalysis:
             ),
             outside=frozenset(map(_top, outside)),
             scripts=len(self.programs),
+            modules=len(imports.modules),
         )
 
     def owners_reached(self) -> set[str]:

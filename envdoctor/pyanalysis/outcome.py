@@ -27,6 +27,7 @@ class Outcome:
     importers: frozenset[Importer] = frozenset()
     outside: frozenset[str] = frozenset()  # the top-level modules that came from outside the environment
     scripts: int = 0
+    modules: int = 0
 
     def reported_faults(self) -> tuple[ImportFault, ...]:
         return tuple(
@@ -53,6 +54,7 @@ def joined(outcomes: Sequence[Outcome], *, by_owner: bool) -> Outcome:
         frozenset().union(*(outcome.importers for outcome in outcomes)),
         frozenset().union(*(outcome.outside for outcome in outcomes)),
         sum(outcome.scripts for outcome in outcomes),
+        sum(outcome.modules for outcome in outcomes),
     )
 
 

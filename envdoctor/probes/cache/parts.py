@@ -19,7 +19,7 @@ from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, w
 from envdoctor.probes.cache.inputs import Inputs, Question, questions_of
 from envdoctor.probes.cache.relocation import Relocation
 from envdoctor.probes.cache.tracking import TrackingVariables, TrackingView
-from envdoctor.skips import collecting, skip
+from envdoctor.skips import copying, repeat
 from envdoctor.util.records import frozen
 
 MAX_BYTES = 128 * 1024 * 1024
@@ -57,18 +57,16 @@ class PartCache:
         path = os.path.join(self.folder, self._digest((own_code(), data, key)))
         if found := self._load(path, questions | functions):
             result: T = found[0]
-            _repeat(found[1])
+            repeat(found[1])
             return result
         inputs = Inputs(self.view, self.fingerprints, self.relocation, self.shared)
         watched: dict[str, Any] = {name: inputs.watched(name, function) for name, function in functions.items()}
         watched |= {"view": inputs, "variables": TrackingVariables(variables, inputs.asked["variable"])}
         skipped: list[Skipped] = []
-        try:
-            with collecting("", skipped):
-                result = work(dataclasses.replace(given, **watched))  # type: ignore[type-var]
-        finally:
-            _repeat(skipped)
-        self._store(path, questions | functions, inputs, (result, skipped))
+        with copying(skipped):
+            result = work(dataclasses.replace(given, **watched))  # type: ignore[type-var]
+        if not any(item.crashed for item in skipped):
+            self._store(path, questions | functions, inputs, (result, skipped))
         return result
 
     def _load(self, path: str, questions: Mapping[str, Question]) -> Any:
@@ -122,8 +120,3 @@ class PartCache:
         if self.relocation.relative(relative) != relative:
             raise ValueError("what lay outside the environment and the project now lies inside")
         return self.relocation.absolute(relative).split("\0")[:-1]
-
-
-def _repeat(skipped: Iterable[Skipped]) -> None:
-    for item in skipped:
-        skip(item.reason, essential=item.essential)

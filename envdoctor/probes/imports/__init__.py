@@ -6,37 +6,40 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TypeVar
 
 from envdoctor.model.calls import CallFault
 from envdoctor.model.files import entries, kind_of
 from envdoctor.model.findings import PROJECT
-from envdoctor.model.imports import ImportFacts, ImportFault, Root
+from envdoctor.model.imports import ImportFacts, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.packages import Place
 from envdoctor.probes.cache.summaries import Summaries
-from envdoctor.probes.calls import probe_calls
+from envdoctor.probes.calls import CallSetting, call_setting, probe_calls
 from envdoctor.probes.context import Context
 from envdoctor.probes.imports.groups import Member, add_group, package_groups
 from envdoctor.probes.imports.ownership import Ownership
 from envdoctor.probes.imports.pins import unmet_requirements
 from envdoctor.probes.imports.programs import Program, add_program, locate_program
+from envdoctor.probes.imports.project import Project, add_project
 from envdoctor.probes.imports.roots import project_packages, project_scripts
-from envdoctor.probes.imports.scripts import read_script
 from envdoctor.probes.packages.editables import pointers_of
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 from envdoctor.pyanalysis.finder import Finder, Runtime
 from envdoctor.pyanalysis.outcome import Outcome, joined
 from envdoctor.pyanalysis.shadows import find_shadows
 from envdoctor.pyanalysis.summary import ModuleSummary
-from envdoctor.skips import guarded, skip
 from envdoctor.specs.versions import numbers
 
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
+T = TypeVar("T")
+_Calls = tuple[CallFault, ...] | None
+
 
 def probe_imports(
     context: Context, scanned: Summaries, program: str | None, damage: Sequence[FileFault]
-) -> tuple[ImportFacts, tuple[Root, ...], tuple[CallFault, ...] | None]:
+) -> tuple[ImportFacts, tuple[Root, ...], _Calls]:
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
     runtime, ownership = _runtime(context, first, damage)
@@ -47,48 +50,52 @@ def probe_imports(
     with _deep():
         if located:
             return _follow_program(context, _analysis(runtime, scanned), located, places)
-        outcome = _follow_all(
-            context, runtime, scanned, package_groups(context.inventory, ownership.editable_modules), places
-        )
+        groups = package_groups(context.inventory, ownership.editable_modules)
+        outcome, calls = _follow_all(context, runtime, scanned, groups, places)
     shadows = tuple(find_shadows(Finder(runtime), places, outcome.importers))
-    return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, None
+    return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, calls
 
 
 def _follow_program(
     context: Context, analysis: ImportAnalysis, program: Program, places: Mapping[str, Place]
-) -> tuple[ImportFacts, tuple[Root, ...], tuple[CallFault, ...] | None]:
+) -> tuple[ImportFacts, tuple[Root, ...], _Calls]:
     add_program(analysis, context, program)
     analysis.add_conditional_imports()
     used, outcome = tuple(sorted(analysis.owners_reached())), analysis.outcome(places)
     shadows = find_shadows(analysis.imports.finder, places, outcome.importers)
     imported = tuple(shadow for shadow in shadows if shadow.module in analysis.imports.modules)
-    calls = guarded("calls", lambda: probe_calls(context, analysis), None, context.skipped)
+    calls = probe_calls(analysis, call_setting(context))
     analysis.imports.release()
     return ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used), outcome.roots, calls
 
 
 def _follow_all(
     context: Context, runtime: Runtime, scanned: Summaries, groups: list[list[Member]], places: Mapping[str, Place]
-) -> Outcome:
-    """Import each group of packages, and then the project's scripts, in a simulated Python of its own."""
+) -> tuple[Outcome, _Calls]:
+    """Import each group of packages, and then the project, in a simulated Python of its own."""
 
-    def follow(add: Callable[..., None], *what: object) -> Outcome:
-        def work(given: Runtime) -> Outcome:
+    def follow(
+        add: Callable[[ImportAnalysis, T], None], what: T, setting: CallSetting | None = None
+    ) -> tuple[Outcome, _Calls]:
+        def work(given: Runtime) -> tuple[Outcome, _Calls]:
             analysis = _analysis(given, scanned)
-            add(analysis, *what)
-            outcome = analysis.outcome(places)
+            add(analysis, what)
+            found = analysis.outcome(places), probe_calls(analysis, setting) if setting else None
             analysis.imports.release()
-            return outcome
+            return found
 
-        return context.reuse(work, runtime, (add.__name__, what, places))
+        return context.reuse(work, runtime, (what, setting, places))
 
-    outcome = joined([follow(add_group, group) for group in groups], by_owner=True)
-    if runtime.project and places.get(runtime.project) == "project":
-        packages = [name for name in project_packages(runtime.view, runtime.project) if name not in outcome.outside]
-        scripts = project_scripts(runtime.view, runtime.project)
-        if packages or scripts:
-            outcome = joined([outcome, follow(_add_project, packages, scripts, list(outcome.faults))], by_owner=False)
-    return outcome
+    installed = joined([follow(add_group, group)[0] for group in groups], by_owner=True)
+    if not runtime.project or places.get(runtime.project) != "project":
+        return installed, None
+    packages = [name for name in project_packages(runtime.view, runtime.project) if name not in installed.outside]
+    scripts = project_scripts(runtime.view, runtime.project)
+    if not (packages or scripts):
+        return installed, None
+    project = Project(packages, scripts, list(installed.faults))
+    own, calls = follow(add_project, project, call_setting(context, installed.modules))
+    return joined([installed, own], by_owner=False), calls
 
 
 def _analysis(runtime: Runtime, scanned: Summaries) -> ImportAnalysis:
@@ -98,20 +105,6 @@ def _analysis(runtime: Runtime, scanned: Summaries) -> ImportAnalysis:
         return summary
 
     return ImportAnalysis(replace(runtime, summary_of=summary_of))
-
-
-def _add_project(analysis: ImportAnalysis, packages: list[str], scripts: list[str], known: list[ImportFault]) -> None:
-    for name in packages:
-        if name not in analysis.imports.modules:
-            analysis.add_package(name, PROJECT, "side")
-    for name in scripts:
-        try:
-            script = read_script(analysis, name, f"{analysis.imports.runtime.project}/{name}", essential=False)
-        except ValueError as error:
-            skip(f"{name} was not examined: {error}")
-        else:
-            analysis.add_script(script)
-    analysis.add_conditional_imports(known)
 
 
 @contextmanager

@@ -23,13 +23,15 @@ def find_call_faults(
     imports: ImportSystem,
     programs: Mapping[Module, Script],
     is_project: Callable[[Module], bool],
-    standalone: Container[str | None] = (),
+    standalone: Container[str | None],
+    modules: int,
 ) -> tuple[CallFault, ...]:
     """Return the faults that the programs may meet once they run.
 
     The `standalone` packages use no other installed one, so their own calls need not be followed.
+    The budget grows with the number of `modules` that the check has imported.
     """
-    walker = Walker(imports, is_project, standalone)
+    walker = Walker(imports, is_project, standalone, modules)
     sure: dict[Module, Failed] = {}
     try:
         for module, script in programs.items():

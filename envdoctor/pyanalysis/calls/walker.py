@@ -62,11 +62,15 @@ class ProjectTooLarge(Exception):
 
 class Walker:
     def __init__(
-        self, imports: ImportSystem, is_project: Callable[[Module], bool], standalone: Container[str | None]
+        self,
+        imports: ImportSystem,
+        is_project: Callable[[Module], bool],
+        standalone: Container[str | None],
+        modules: int,
     ) -> None:
         self.imports, self.is_project = imports, is_project
         self._standalone = standalone
-        self.budget = Budget(len(imports.modules))
+        self.budget = Budget(modules)
         self.callbacks, self.shims = Callbacks(self), Shims(imports)
         self.found: list[tuple[Failure, Route]] = []
         self.assigned: set[tuple[Module, str | None]] = set()  # names of modules that other code sets
