@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
 
+from envdoctor.api import evaluating
 from envdoctor.probes import installed
 from envdoctor.probes.cache import store as cache
 from tests.environments import write_files
@@ -142,3 +144,27 @@ def test_an_unreadable_file_is_named_and_is_not_remembered(env, doctor, monkeypa
     assert (result.status, "No problems found" in result.out) == (2, False)
     assert f"front.py cannot be read: {os.strerror(number)}" in " ".join(result.out.split())
     assert doctor("check", env).status == 1
+
+
+def test_a_slow_file_system_is_asked_many_things_at_once(probed, env, monkeypatch):
+    for number in range(30):
+        env.install(f"p{number}", "1.0", {f"p{number}.py": "old = 1"})
+    probed()
+    threads, real = set(), cache._current_state
+    monkeypatch.setattr(cache, "BATCH", 4)
+    monkeypatch.setattr(cache, "SLOW_BATCH_SECONDS", 0)
+    monkeypatch.setattr(cache, "_current_state", lambda *given: threads.add(threading.get_ident()) or real(*given))
+    assert not probed()
+    assert len(threads) > 1
+    edit_keeping_size_and_time(env.site / "p9.py")
+    assert probed()
+
+
+def test_a_repeated_check_keeps_its_report_until_the_settings_change(probed, env, doctor, monkeypatch):
+    calls, real = [], evaluating.evaluate_by_settings
+    monkeypatch.setattr(evaluating, "evaluate_by_settings", lambda *given: calls.append(1) or real(*given))
+    first, second = (doctor("check", env, "--format", "json") for _ in range(2))
+    assert (first.status, first.out, len(calls)) == (1, second.out, 1)
+    rule = first.json()["findings"][0]["rule"]
+    Path("envdoctor.toml").write_text(f'ignore = [{{rule = "{rule}", reason = "known"}}]')
+    assert doctor("check", env).status == 0

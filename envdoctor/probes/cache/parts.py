@@ -55,10 +55,12 @@ class PartCache:
         functions = {name: fields.pop(name) for name, value in list(fields.items()) if callable(value)}
         data = [sorted(map(repr, value)) if isinstance(value, frozenset) else value for value in fields.values()]
         path = os.path.join(self.folder, self._digest((own_code(), data, key)))
+        unreadable = dict(self.view.unreadable)
         if found := self._load(path, questions | functions):
             result: T = found[0]
             repeat(found[1])
             return result
+        self.view.unreadable = unreadable  # the entry may have named files that no longer matter
         inputs = Inputs(self.view, self.fingerprints, self.relocation, self.shared)
         watched: dict[str, Any] = {name: inputs.watched(name, function) for name, function in functions.items()}
         watched |= {"view": inputs, "variables": TrackingVariables(variables, inputs.asked["variable"])}
