@@ -133,7 +133,7 @@ def generated(folder, packages, modules=40):
 
 
 def after_a_change(environment, variables):
-    """Time a check after a small install, and one in a second environment of the same packages."""
+    """Time a check after a small install, in a second environment of the same packages, and after editing a script."""
     copy = os.path.abspath(".copy")
 
     def relink():  # as uv links files from its cache
@@ -145,10 +145,16 @@ def after_a_change(environment, variables):
 
     def install():
         name = f"small{next(count)}"
-        lay_out(site, name, {f"{name}.py": "import os\n"})
+        lay_out(site, name, {f"{name}.py": "import json, math, os, re\n"})
+
+    def edit():
+        Path("train.py").write_text(f"{TRAINING}# {next(count)}\n")
 
     theirs = [f"{environment}/bin/python", "-c", "import torch, tensorflow"]
-    return [ratio([DOCTOR, "check", copy], theirs, variables, 3, before=change) for change in (install, relink)]
+    changes = {"after one small install": install, "in a second environment": relink, "after editing a script": edit}
+    for label, change in changes.items():
+        print(f"{label}:", ratio([DOCTOR, "check", copy], theirs, variables, before=change))
+    os.remove("train.py")
 
 
 def cost_of_report(folder, variables):
@@ -172,9 +178,7 @@ def main(environment):
             "first check, against importing torch and tensorflow:",
             ratio(first, [python, "-c", "import torch, tensorflow"], variables),
         )
-        print(
-            "after one small install: {}\nin a second environment: {}".format(*after_a_change(environment, variables))
-        )
+        after_a_change(environment, variables)
         print("report, against check:", cost_of_report(f"{scratch}/.broken", variables))
         print("repeated check, against pip check:", ratio(check, [python, "-m", "pip", "check"], variables, 15))
         print("the call-time pass adds to a first check --for:", cost_of_calls(environment, variables))

@@ -66,3 +66,9 @@ def test_every_truncation_that_the_loader_would_refuse_is_damage():
 @pytest.mark.parametrize(("start", "system"), [(b"MZ", "Windows"), (b"\xcf\xfa\xed\xfe", "macOS")])
 def test_another_systems_binary_is_named(start, system):
     assert read_binary("file", start + bytes(200)).system == system
+
+
+@pytest.mark.parametrize("name", ["f", "größe", "long_" * 300])
+def test_a_symbol_is_found_by_the_linkers_own_hash(name):
+    binary = read_binary("libx.so", library(defining(name)))
+    assert (binary.defines(name.encode()), binary.defines(name.encode() + b"_")) == (True, False)
