@@ -10,9 +10,11 @@ from __future__ import annotations
 import struct
 import sys
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice, repeat
 
 from envdoctor.binary.formats.base import MAX_NAME, Binary, BinaryError
 from envdoctor.binary.formats.elf import DT_STRSZ, DT_STRTAB, Elf, read_elf
@@ -76,6 +78,9 @@ def gnu_hash(name: bytes) -> int:
         digits = 33 * int(piece.translate(_HIGH), 33) + int(piece.translate(_LOW), 33)
         value = (value * pow(33, len(piece), 1 << 32) + digits) & 0xFFFFFFFF
     return value
+
+
+_shared = lru_cache(maxsize=1 << 13)(bytes)  # hundreds of files need the same names, and one object serves them all
 
 
 class Symbols:
@@ -173,15 +178,17 @@ class Symbols:
 
     def _read_imports(self, data: Buffer, elf: Elf) -> Imports:
         """Weak ones are left out: they may stay undefined. Linkers put undefined symbols before hashed ones."""
-        rows = enumerate(_rows(data, elf, self._first or self.count))
-        wanted = [(index, at) for index, (at, info, section) in rows if not section and info >> 4 == STB_GLOBAL]
-        by_number: dict[int, list[bytes]] = {}
-        for (index, _), name in zip(wanted, _names(data, elf, (at for _, at in wanted)), strict=True):
-            by_number.setdefault(self._version_of[index] & ~_HIDDEN if self._version_of else 0, []).append(name)
+        rows = _rows(data, elf, self._first or self.count)
+        versions = self._version_of or repeat(0)
+        offsets: defaultdict[int, list[int]] = defaultdict(list)
+        for (at, info, section), number in zip(rows, versions, strict=False):
+            if not section and info >> 4 == STB_GLOBAL:
+                offsets[number & ~_HIDDEN].append(at)
+        names = map(_shared, _names(data, elf, chain.from_iterable(offsets.values())))
         imports: Imports = {}
-        for number, names in by_number.items():
+        for number, own in offsets.items():
             version = need.name if (need := elf.version_needs.get(number)) else None
-            imports[version] = imports.get(version, frozenset()).union(names)
+            imports[version] = imports.get(version, frozenset()).union(islice(names, len(own)))
         return imports
 
 

@@ -12,6 +12,8 @@ from envdoctor.probes.cache.distributions import DistributionCache
 from envdoctor.probes.cache.fingerprints import Fingerprints
 from envdoctor.util.records import frozen
 
+MAX_HELD = 2 * 1024 * 1024  # bytes of pickles that wait to be written
+
 
 @frozen
 class CachedBinaries:
@@ -32,9 +34,12 @@ class CachedBinaries:
         self._new.append((binary, stat))
 
     def save(self) -> None:
-        """Only now are the new ones pickled, one by one, so that none is in memory twice for long."""
-        while self._new:
-            binary, stat = self._new.pop()
+        """Only now are the new ones pickled, a few at a time, so that they are never all in memory twice."""
+        held = 0
+        for binary, stat in sorted(self._new, key=lambda item: item[0].path):
             if any(fingerprint := self.fingerprints.of(binary.path, stat)):
-                self.records.put(binary.path, stat.size, (fingerprint, pickle.dumps(binary)))
+                self.records.put(binary.path, stat.size, (fingerprint, data := pickle.dumps(binary)))
+                if (held := held + len(data)) > MAX_HELD:
+                    self.records.flush()
+                    held = 0
         self.records.save()

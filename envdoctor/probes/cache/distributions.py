@@ -35,6 +35,7 @@ class DistributionCache:
         self._prefix, self._version = interpreter.prefix or "", interpreter.version
         self._standard = [entry.path for entry in interpreter.path if entry.place == "stdlib"]
         self._entries: dict[str, _Entry] = {}
+        self._has_grown = False
 
     def get(self, path: str, size: int) -> Any:
         entry, name = self._locate(path, size)
@@ -50,21 +51,25 @@ class DistributionCache:
         if entry:
             entry.records[name], entry.changed = record, True
 
-    def save(self) -> None:
+    def flush(self) -> None:
         """Write what has changed, and free the memory."""
-        changed = [entry for entry in self._entries.values() if entry.changed]
-        for entry in changed:
-            write_entry(entry.path, marshal.dumps(entry.records))
-        if changed:
-            evict(self._folder, MAX_BYTES, MAX_ENTRIES)
+        for entry in self._entries.values():
+            if entry.changed:
+                write_entry(entry.path, marshal.dumps(entry.records))
+                self._has_grown = True
         self._entries.clear()
+
+    def save(self) -> None:
+        self.flush()
+        if self._has_grown:
+            evict(self._folder, MAX_BYTES, MAX_ENTRIES)
 
     def _locate(self, path: str, size: int) -> tuple[_Entry | None, str]:
         """Files of the project, of editable installs and of an unexpected size have no entry."""
         for one in self._inventory.claimants(path):
             if one.files[path] in (None, size):
                 name = path.removeprefix(one.package.location or "").removeprefix(self._prefix)
-                return self._entry(one.record, _identity(one)), name
+                return self._entries.get(one.record) or self._entry(one.record, _identity(one)), name
         if "-packages/" not in path and (folder := next((f for f in self._standard if is_within(path, f)), None)):
             return self._entry(folder, (folder, self._version)), path
         return None, path

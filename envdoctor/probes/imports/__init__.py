@@ -86,7 +86,8 @@ def _follow_all(
 
         return context.reuse(work, runtime, (what, setting, places))
 
-    installed = joined([follow(add_group, group)[0] for group in groups], by_owner=True)
+    # The light ones go first, while the workers scan ahead for the heavy one.
+    installed = joined([follow(add_group, group)[0] for group in reversed(groups)][::-1], by_owner=True)
     if not runtime.project or places.get(runtime.project) != "project":
         return installed, None
     packages = [name for name in project_packages(runtime.view, runtime.project) if name not in installed.outside]
