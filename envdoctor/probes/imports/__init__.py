@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from envdoctor.model.calls import CallFault
@@ -30,6 +29,7 @@ from envdoctor.pyanalysis.outcome import Outcome, joined
 from envdoctor.pyanalysis.shadows import find_shadows
 from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.specs.versions import numbers
+from envdoctor.util.recursion import run_deep
 
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
@@ -47,11 +47,12 @@ def probe_imports(
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
-    with _deep():
-        if located:
-            return _follow_program(context, _analysis(runtime, scanned), located, places)
-        groups = package_groups(context.inventory, ownership.editable_modules)
-        outcome, calls = _follow_all(context, runtime, scanned, groups, places)
+    if located:
+        return run_deep(
+            partial(_follow_program, context, _analysis(runtime, scanned), located, places), RECURSION_LIMIT
+        )
+    groups = package_groups(context.inventory, ownership.editable_modules)
+    outcome, calls = run_deep(partial(_follow_all, context, runtime, scanned, groups, places), RECURSION_LIMIT)
     shadows = tuple(find_shadows(Finder(runtime), places, outcome.importers))
     return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, calls
 
@@ -106,16 +107,6 @@ def _analysis(runtime: Runtime, scanned: Summaries) -> ImportAnalysis:
         return summary
 
     return ImportAnalysis(replace(runtime, summary_of=summary_of))
-
-
-@contextmanager
-def _deep() -> Iterator[None]:
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
 
 
 def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -> tuple[Runtime, Ownership]:
