@@ -37,6 +37,7 @@ class Request:
     folder: str | None = None  # in place of the working folder
     timeout: float | None = None  # for all of --imports
     kernel: bool = False  # the target is the Python of a Jupyter kernel
+    temporary: bool = False  # the target is a scratch copy
 
 
 def examine(request: Request) -> Snapshot:
@@ -89,7 +90,14 @@ def _examine(request: Request) -> Snapshot:
         machine = opened if request.variables is None else replace(opened, variables=request.variables)
         machine = replace(machine, project=portable(request.folder)) if request.folder else machine
         tests = ImportTestOptions(_read_output, request.timeout) if request.imports else None
-        return collect(machine, request.progress, program=request.program, import_tests=tests, cache=request.cache)
+        return collect(
+            machine,
+            request.progress,
+            program=request.program,
+            import_tests=tests,
+            cache=request.cache,
+            temporary=request.temporary,
+        )
 
 
 def _read_output(output: str, status: int | None) -> LogFacts:

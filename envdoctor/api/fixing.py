@@ -58,7 +58,7 @@ class _Doctor:
     settings: Settings
 
     def examine(self, python: str, variables: Mapping[str, str] | None, program: str | None) -> Snapshot:
-        return examine(Request(python, program=program, cache=variables is None, variables=variables))
+        return examine(Request(python, program=program, variables=variables, temporary=variables is not None))
 
     def check(self, snapshot: Snapshot) -> Report:
         return check_snapshot(snapshot, self.settings)

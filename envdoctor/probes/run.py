@@ -36,8 +36,13 @@ def collect(
     program: str | None = None,
     import_tests: ImportTestOptions | None = None,
     cache: bool = False,
+    temporary: bool = False,
 ) -> Snapshot:
-    """The interpreter, the system and the driver are asked afresh every time. Only the slow probes are cached."""
+    """The interpreter, the system and the driver are asked afresh every time. Only the slow probes are cached.
+
+    A `temporary` environment uses what the cache shares between environments, and gets no entry of its own.
+    """
+    own_entry = cache and not temporary
     skipped: list[Skipped] = []
     probed = guarded(
         "interpreter", lambda: probe_interpreter(machine, skipped), Probed(Interpreter(), machine), skipped
@@ -59,7 +64,12 @@ def collect(
             found = replace(found, skipped=(*found.skipped, *_unreadable(view, interpreter)))
             return map_texts(found, hide_url_credentials)  # neither the cache nor a printed command may hold them
 
-    if cache and (machine.live or machine.foreign) and not import_tests and not any(item.crashed for item in skipped):
+    if (
+        own_entry
+        and (machine.live or machine.foreign)
+        and not import_tests
+        and not any(item.crashed for item in skipped)
+    ):
         key = (interpreter, system.os, system.machine, system.libc, sorted(builtins or ()), machine.project, program)
         found = cached(machine, key, view, probe)
     else:
@@ -76,7 +86,7 @@ def collect(
         gpu=gpu,
         image=image,
     )
-    read = partial(probe_project, machine, snapshot, program, cache)
+    read = partial(probe_project, machine, snapshot, program, own_entry)
     files = guarded("project", read, snapshot.project_files, skipped)
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
     return replace(snapshot, project_files=files, changes=changes, skipped=tuple(skipped))

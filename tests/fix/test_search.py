@@ -1,15 +1,18 @@
 """`fix` from end to end: the real uv resolves against a local index, and the real Python runs the program."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from envdoctor.api import fixing
+from envdoctor.probes.cache import summaries
 from tests.environments import Environment
 from tests.fix.local_index import contents
 
@@ -39,6 +42,16 @@ def test_the_dependency_moves_to_the_nearest_release_that_has_the_name(drifted, 
     assert (result["status"], result["verified_by"], result["attempts"]) == (0, "check", 1)
     assert result["requirements"] == ["arrays<2"]
     assert env.run("import trainer").returncode == 0
+
+
+def test_a_scratch_copy_scans_only_what_differs_and_gets_no_cache_entry(drifted, fix, env, monkeypatch):
+    env.install("bystander", "1.0", {"bystander.py": "untouched = 1"})
+    time.sleep(0.03)  # files that have only just changed are not cached
+    scanned, real = [], summaries.summarize
+    monkeypatch.setattr(summaries, "summarize", lambda source, *rest: scanned.append(source) or real(source, *rest))
+    assert fix()["attempts"] == 1
+    assert (scanned.count(b"untouched = 1"), b"flag = 1" in b"".join(scanned)) == (1, True)
+    assert len(list(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/*.json"))) == 1
 
 
 def test_without_consent_the_plan_is_printed_and_nothing_changes(drifted, doctor, env, tmp_path):

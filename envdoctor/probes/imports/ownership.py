@@ -9,7 +9,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
 from envdoctor.probes.context import Context
 from envdoctor.probes.packages.editables import Pointers
-from envdoctor.probes.packages.inventory import Installation
+from envdoctor.probes.packages.inventory import Installation, code_among
 from envdoctor.specs.versions import normalize
 
 
@@ -44,11 +44,11 @@ class Ownership:
         return claimant.files[path] if claimant and claimant.package.manager != "system" else None
 
     def files_of(self, owner: str) -> Sequence[str]:
-        """Leave out the metadata, and sort, since those differ between installers."""
+        """Return its modules, stubs and libraries. They are sorted, since installers list them in different orders."""
         if owner not in self._files:
             installation = self._inventory.get(owner)
             files = installation.files if installation and not installation.package.editable else ()
-            self._files[owner] = sorted(path for path in files if "-info/" not in path)
+            self._files[owner] = sorted([*code_among(files), *(path for path in files if path.endswith(".pyi"))])
         return self._files[owner]
 
     def _claimant(self, path: str) -> Installation | None:
