@@ -34,7 +34,10 @@ def install_all(env, run_path="$ORIGIN"):
     module = extension("_c", ("old",), runpath(run_path), needs={"libcore.so.1": needed})
     env.install("core", "1.0", {"core.py": "old = 1\ndef take(one): pass"})
     env.install(
-        "heavy", "1.0", HEAVY | {f"heavy/_c{EXT_SUFFIX}": module, "heavy/libcore.so.1": needed}, requires=["core"]
+        "heavy",
+        "1.0",
+        HEAVY | {f"heavy/_c{EXT_SUFFIX}": module, "heavy/libcore.so.1": needed},
+        requires=["core", 'small; extra == "all"'],
     )
     env.install("light", "1.0", {"light.py": "from core import gone"})
 
@@ -91,6 +94,18 @@ def checked(env, redone):
 def test_a_small_install_costs_only_the_light_group(checked, redone):
     checked.install("small", "1.0", {"small.py": "import ctypes, json, math, core"})
     assert redone(checked) == {"light", "small"}
+
+
+def test_so_does_one_that_loads_only_what_another_package_loads(checked, redone):
+    checked.install("small", "1.0", {"small.py": "import heavy"})
+    assert redone(checked) == {"light", "small"}
+
+
+def test_such_a_package_is_named_once_that_load_fails(checked, doctor):
+    checked.install("small", "1.0", {"small.py": "import heavy"})
+    (checked.site / "heavy/libcore.so.1").write_bytes(library(defining("new"), soname="libcore.so.1"))
+    [fault] = doctor("snapshot", checked).json()["native"]["faults"]
+    assert (fault["kind"], fault["affects"]) == ("undefined-symbol", ["small"])
 
 
 def test_an_install_that_a_heavy_package_looked_for(checked, redone, check):

@@ -21,9 +21,11 @@ class CachedBinaries:
 
     records: DistributionCache
     fingerprints: Fingerprints
-    _new: list[tuple[Binary, FileStat]] = field(default_factory=list)
+    _new: dict[str, tuple[Binary, FileStat]] = field(default_factory=dict)
 
     def get(self, path: str, stat: FileStat) -> Binary | None:
+        if path in self._new:
+            return self._new[path][0]
         record = self.records.get(path, stat.size)
         if record is None or not self.fingerprints.holds(path, stat, record[0]):
             return None
@@ -31,12 +33,12 @@ class CachedBinaries:
         return binary if binary.path == path else replace(binary, path=path)
 
     def put(self, binary: Binary, stat: FileStat) -> None:
-        self._new.append((binary, stat))
+        self._new[binary.path] = binary, stat
 
     def save(self) -> None:
         """Only now are the new ones pickled, a few at a time, so that they are never all in memory twice."""
         held = 0
-        for binary, stat in sorted(self._new, key=lambda item: item[0].path):
+        for binary, stat in map(self._new.__getitem__, sorted(self._new)):
             if any(fingerprint := self.fingerprints.of(binary.path, stat)):
                 self.records.put(binary.path, stat.size, (fingerprint, data := pickle.dumps(binary)))
                 if (held := held + len(data)) > MAX_HELD:

@@ -35,7 +35,6 @@ class LibraryIndex:
         self.files = packages.libraries
         self.by_stem: dict[str, list[str]] = {}
         self._owners: dict[str, str | None] = {}
-        self._dependencies: dict[str, frozenset[str]] = {}
         for owner, paths in self.files.items():
             for path in paths:
                 self._owners.setdefault(path, owner)
@@ -67,20 +66,12 @@ class LibraryIndex:
     def describe_path(self, path: str, name: str | None = None, via: str | None = None) -> LibraryFile:
         return LibraryFile(name or posixpath.basename(path), path, self.owner(path), None if via == "path" else via)
 
-    def dependencies(self, key: str | None) -> frozenset[str]:
-        """What a package declares, extras included, whether installed or not."""
-        package = self.package(key)
-        if package is None:
-            return frozenset()
-        if package.key not in self._dependencies:
-            keys = (other.key if (other := self.package(name)) else name for name in package.all_dependencies)
-            self._dependencies[package.key] = frozenset(keys)
-        return self._dependencies[package.key]
+    def dependencies(self, key: str | None) -> list[str]:
+        return self.packages.dependencies(key or "")
 
     def related(self, key: str | None) -> set[str]:
         """The package, its dependencies, and theirs: conda's libraries often lie behind a metapackage."""
-        direct = self.dependencies(key)
-        return {*filter(None, [key]), *direct}.union(*map(self.dependencies, direct))
+        return {key, *self.packages.related(key)} if key else set()
 
     def site_of(self, path: str) -> str | None:
         """The entry of `sys.path` that a file lies under."""

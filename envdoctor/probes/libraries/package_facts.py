@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from envdoctor.model.files import FileView, entries
 from envdoctor.model.packages import Package
@@ -27,6 +28,9 @@ class PackageFacts:
     variables: Mapping[str, str]
     libraries: Mapping[str, list[str]]  # by owner; as recorded, so some may be gone
     named: Callable[[str], Package | None]  # by its key, or by conda's name
+    # What a package requires, extras included, and that with what those require. Only those that may own a binary.
+    dependencies: Callable[[str], list[str]]
+    related: Callable[[str], list[str]]
     claimants: Callable[[str], list[str]]  # the keys of the packages that record a path
     providers: Callable[[str], list[Package]]  # of a top-level module
     has_module: Callable[[str], bool]  # whether anything on `sys.path` has this top-level name
@@ -44,6 +48,17 @@ def package_facts(context: Context) -> PackageFacts:
     packages = [replace(one.package, installer=None) for one in active]
     by_name = {normalize(p.name): p for p in packages} | {p.key: p for p in reversed(packages)}
 
+    # Packages without a list of files may have binaries too. On Windows, any package may add a folder of DLLs.
+    unlisted = (
+        one.package.key for one in active if not one.code or one.package.editable or context.system.os == "windows"
+    )
+    may_own = {*libraries, *unlisted}
+
+    @cache
+    def declared(key: str) -> set[str]:
+        names = by_name[key].all_dependencies if key in by_name else ()
+        return {by_name[name].key for name in names if name in by_name}
+
     def has_module(name: str) -> bool:
         folders = (*(entry.path for entry in context.interpreter.path), *filter(None, [machine.project]))
         on_path = (entry.partition(".")[0] for folder in folders for entry in entries(machine.view, folder))
@@ -54,6 +69,8 @@ def package_facts(context: Context) -> PackageFacts:
         machine.variables,
         libraries,
         named=by_name.get,
+        dependencies=lambda key: sorted(declared(key) & may_own),
+        related=cache(lambda key: sorted(declared(key).union(*map(declared, declared(key))) & may_own)),
         claimants=lambda path: [one.package.key for one in inventory.claimants(path)],
         providers=lambda module: [package for package in by_name.values() if module in package.modules],
         has_module=has_module,

@@ -10,7 +10,8 @@ from envdoctor.model.imports import NativeStep, Root
 from envdoctor.model.native import NativeFacts
 from envdoctor.model.system import System
 from envdoctor.probes.context import Context
-from envdoctor.probes.libraries.extensions import ExtensionFile, candidate_files, is_standard
+from envdoctor.probes.libraries.covering import covered_owners, suspect_owners
+from envdoctor.probes.libraries.extensions import ExtensionFile, candidate_files
 from envdoctor.probes.libraries.index import LibraryIndex
 from envdoctor.probes.libraries.package_facts import PackageFacts, package_facts
 from envdoctor.probes.packages.inventory import Inventory
@@ -24,18 +25,14 @@ def probe_libraries(context: Context, roots: Sequence[Root], *, roots_only: bool
     if roots_only:
         reached = {step.path for root in roots for step in root.steps}
         return _reused(context, packages, [file for file in files if file.path in reached], roots, roots_only=True)
-    # Most packages load only Python's own extension modules. They matter only if one of those is at fault.
-    owners = {PROJECT, *packages.libraries, *(file.owner for file in files)}
-    owners.update(root.owner for root in roots if not all(is_standard(step.path) for step in root.steps))
-    facts = _reused(context, packages, files, [root for root in roots if root.owner in owners], roots_only=False)
-    suspects = _suspect_modules(facts) if facts else set()
-    if more := {root.owner for root in roots if any(step.module in suspects for step in root.steps)} - owners:
-        return _reused(context, packages, files, [r for r in roots if r.owner in owners | more], roots_only=False)
+    covered = covered_owners(roots, {PROJECT, *packages.libraries, *(file.owner for file in files)})
+    facts = _reused(context, packages, files, [root for root in roots if root.owner not in covered], roots_only=False)
+    if facts and (suspects := suspect_owners([root for root in roots if root.owner in covered], facts)):
+        covered -= suspects
+        return _reused(
+            context, packages, files, [root for root in roots if root.owner not in covered], roots_only=False
+        )
     return facts
-
-
-def _suspect_modules(facts: NativeFacts) -> set[str]:
-    return set[str]().union(*(fault.modules for fault in facts.faults), *(clash.modules for clash in facts.clashes))
 
 
 def _reused(
