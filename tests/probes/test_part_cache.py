@@ -163,6 +163,11 @@ def test_another_working_folder_costs_only_its_scripts(checked, redone, monkeypa
     assert redone(checked) == {"light", "small"}
 
 
+def test_the_faults_of_one_call_keep_their_order(checked, doctor):
+    write_files(".", {"train.py": "import core\ncore.take(1, e=1, b=1, d=1, a=1, c=1)"})
+    assert [fault["argument"] for fault in doctor("snapshot", checked).json()["calls"]] == list("abcde")
+
+
 def test_a_module_in_the_working_folder_that_shadows_one(checked, redone):
     write_files(".", {"core.py": ""})
     assert {"heavy", "light"} <= redone(checked)

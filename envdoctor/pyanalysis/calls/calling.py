@@ -73,7 +73,7 @@ def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
 
 def claim_mismatches(frame: Frame, *, forwards: bool) -> None:
     """Turn the mismatches of the call just made into faults of this line, unless it only `forwards` the arguments."""
-    for mismatch in [one for one in frame.failed if isinstance(one, Mismatch)]:
+    for mismatch in sorted((one for one in frame.failed if isinstance(one, Mismatch)), key=_order):
         fault = mismatch.fault
         if mismatch in frame.passed_on or (forwards and _was_received(frame, fault)):
             frame.passed_on |= {mismatch}
@@ -85,6 +85,11 @@ def claim_mismatches(frame: Frame, *, forwards: bool) -> None:
         )
         if is_foreign and not frame.route.quiet:
             _report(frame, mismatch)
+
+
+def _order(mismatch: Mismatch) -> tuple[str, bool, bool]:
+    """A set's own order differs from run to run, and the findings must not."""
+    return repr(mismatch.fault), not mismatch.proven, not mismatch.sure
 
 
 def _report(frame: Frame, mismatch: Mismatch) -> None:
@@ -226,7 +231,7 @@ def _call_any(frame: Frame, callee: Either, arguments: Arguments) -> Value:
         return frame.fork(branches) if len(branches) > 1 else follow(options[0])
     value = frame.fork([*branches, Branch(lambda: UNLIKELY, None)])
     faults = [{(one.fault.kind, one.fault.argument) for one in mismatches} for mismatches in rejected]
-    for mismatch in rejected[0] if rejected and options else ():
+    for mismatch in sorted(rejected[0], key=_order) if rejected and options else ():
         if all((mismatch.fault.kind, mismatch.fault.argument) in some for some in faults):
             unsure = Branch(partial(_claim_unproven, frame, mismatch), branches[0].condition)
             frame.fork([unsure, NOTHING])
