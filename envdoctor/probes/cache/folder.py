@@ -36,7 +36,7 @@ def own_code() -> str:
     except OSError:  # a checkout, or the zipapp
         walked = (found for top in (PACKAGE, os.path.join(above, "rules")) for found in os.walk(top))
         paths = [os.path.join(top, name) for top, _, names in walked if "__pycache__" not in top for name in names]
-        files = sorted((path, (found := os.stat(path)).st_size, found.st_mtime_ns) for path in paths or [above])
+        files = sorted((path, (found := os.lstat(path)).st_size, found.st_mtime_ns) for path in paths or [above])
     return digest(ascii((__version__, sys.version, files)).encode())
 
 
