@@ -33,8 +33,7 @@ class Runtime:
     version: tuple[int, ...]
     markers: Mapping[str, str]
     variables: Mapping[str, str]
-    owner_of: Callable[[str], str | None]  # a package's key, "python" or "project", by a module's path
-    recorded_size: Callable[[str], int | None]
+    claim_of: Callable[[str], tuple[str | None, int | None]]  # by a module's path: its owner, and its size in RECORD
     files_of: Callable[[str], Sequence[str]]  # by owner
     compiled_in: Callable[[str], Iterable[str]]  # the names of a folder's extension modules, for any Python
     project: str | None = None  # the user's working folder
@@ -45,6 +44,13 @@ class Runtime:
     version_of: Callable[[str], str | None] = lambda key: None
     broken_pins: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each package's unmet requirements
     damaged: frozenset[str] = frozenset()  # packages whose own modules cannot be trusted to fit together
+
+    def owner_of(self, path: str) -> str | None:
+        """Return a package's key, "python" or "project"."""
+        return self.claim_of(path)[0]
+
+    def recorded_size(self, path: str) -> int | None:
+        return self.claim_of(path)[1]
 
     def read(self, path: str, limit: int = MAX_READ) -> bytes | None:
         """Return the start of a file, or `None` if it cannot be read."""

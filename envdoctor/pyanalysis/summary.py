@@ -45,7 +45,7 @@ class ModuleSummary(NamedTuple):
 
     size: int  # in bytes
     statements: tuple[ImportStatement | Block, ...]  # in order
-    defined: tuple[str, ...]  # by an unconditional `def`, `class` or assignment
+    definitions: str  # the names of `defined`, in one text: a fifth of the memory, and few modules are ever asked
     deleted: tuple[str, ...]  # by an unconditional `del`
     attribute_uses: tuple[str, ...]  # outside functions, of names imported from other packages: "np.random.seed"
     literal_all: tuple[str, ...] | None  # `__all__`, if it is one literal
@@ -61,6 +61,11 @@ class ModuleSummary(NamedTuple):
     imports_folder: bool  # it may import the files that it finds in a folder, as registries do
     suspect_syntax: bool  # something looks like syntax that this Python lacks
     suspect_types: bool  # something looks like `int | None` or `list[int]`, and this Python is too old for it
+
+    @property
+    def defined(self) -> list[str]:
+        """The names that an unconditional `def`, `class` or assignment binds."""
+        return self.definitions.split()
 
     def unconditional_names(self) -> frozenset[str]:
         imports = (one for one in self.statements if isinstance(one, ImportStatement))

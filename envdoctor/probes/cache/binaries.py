@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import field, replace
+from itertools import groupby
 
 from envdoctor.binary.formats.base import Binary
 from envdoctor.model.files import FileStat
@@ -11,8 +12,6 @@ from envdoctor.probes.cache import pickles
 from envdoctor.probes.cache.distributions import DistributionCache
 from envdoctor.probes.cache.fingerprints import Fingerprints
 from envdoctor.util.records import frozen
-
-MAX_HELD = 2 * 1024 * 1024  # bytes of pickles that wait to be written
 
 
 @frozen
@@ -36,12 +35,10 @@ class CachedBinaries:
         self._new[binary.path] = binary, stat
 
     def save(self) -> None:
-        """Only now are the new ones pickled, a few at a time, so that they are never all in memory twice."""
-        held = 0
-        for binary, stat in map(self._new.__getitem__, sorted(self._new)):
-            if any(fingerprint := self.fingerprints.of(binary.path, stat)):
-                self.records.put(binary.path, stat.size, (fingerprint, data := pickle.dumps(binary)))
-                if (held := held + len(data)) > MAX_HELD:
-                    self.records.flush()
-                    held = 0
+        """Only now are the new ones pickled, one distribution at a time, so that they are never all in memory twice."""
+        for _, paths in groupby(sorted(self._new, key=self.records.place_of), self.records.place_of):
+            for binary, stat in map(self._new.pop, paths):
+                if any(fingerprint := self.fingerprints.of(binary.path, stat)):
+                    self.records.put(binary.path, stat.size, (fingerprint, pickle.dumps(binary)))
+            self.records.flush()
         self.records.save()

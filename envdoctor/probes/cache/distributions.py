@@ -45,6 +45,10 @@ class DistributionCache:
         """Whether any check has read this distribution before."""
         return os.path.exists(self._path(_identity(installation)))
 
+    def place_of(self, path: str) -> str:
+        """Return a text that is equal for the files of one entry."""
+        return next((one.record for one in self._inventory.claimants(path)), "")
+
     def put(self, path: str, size: int, record: object) -> None:
         """Keep a record that `marshal` can write."""
         entry, name = self._locate(path, size)

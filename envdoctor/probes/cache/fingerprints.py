@@ -41,7 +41,7 @@ class Fingerprints:
         is_linked = same and self._inventory.claimants(path)
         if path.endswith(_SOURCE):
             # Linking it here set its ctime and its folder's. An edit in place would have set only its own.
-            folder = is_linked and self._view.stat(path.rpartition("/")[0])
+            folder = is_linked and found.links > 1 and self._view.stat(path.rpartition("/")[0])
             if folder and found.changed_ns <= folder.changed_ns and os.name != "nt":
                 return True
             return content is not None and content == self._content(path, found)

@@ -64,7 +64,7 @@ def read_entry(path: str, max_bytes: int) -> bytes | None:
 def write_entry(path: str, body: bytes) -> None:
     with contextlib.suppress(OSError):
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-        write_atomically(path, _checksum(body) + body, 0o600, durable=False)
+        write_atomically(path, [_checksum(body), body], 0o600, durable=False)
 
 
 def evict(folder: str, max_bytes: int, max_entries: int) -> None:

@@ -6,6 +6,7 @@ entry's key. What the part asks of the others is recorded, and an entry is used 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import marshal
 import os
@@ -68,7 +69,8 @@ class PartCache:
         with copying(skipped):
             result = work(dataclasses.replace(given, **watched))  # type: ignore[type-var]
         if not any(item.crashed for item in skipped):
-            self._store(path, questions | functions, inputs, (result, skipped))
+            with contextlib.suppress(OSError):  # a question that cannot be asked again
+                self._store(path, questions | functions, inputs, (result, skipped))
         return result
 
     def _load(self, path: str, questions: Mapping[str, Question]) -> Any:

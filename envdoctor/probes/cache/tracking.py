@@ -58,9 +58,10 @@ class TrackingView:
         return path in self._listings and path != self._project
 
     def stat(self, path: str) -> FileStat | None:
-        if path not in self.stats:
-            self.stats[path] = self._ask(path, self._view.stat)
-        return self.stats[path]
+        if path in self.stats:
+            return self.stats[path]
+        found = self.stats[path] = self._ask(path, self._view.stat)
+        return found
 
     def listdir(self, path: str) -> Mapping[str, Kind] | None:
         if path not in self._listings:

@@ -43,7 +43,7 @@ def probe_imports(
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
     runtime, ownership = _runtime(context, first, damage)
-    places: dict[str, Place] = {first: "project"} if first and ownership.owner_of(f"{first}/-") == PROJECT else {}
+    places: dict[str, Place] = {first: "project"} if first and runtime.owner_of(f"{first}/-") == PROJECT else {}
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
@@ -129,8 +129,7 @@ def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -
         version=numbers(interpreter.version),
         markers=dict(interpreter.markers),
         variables=machine.variables,
-        owner_of=ownership.owner_of,
-        recorded_size=ownership.recorded_size,
+        claim_of=ownership.claim_of,
         files_of=ownership.files_of,
         compiled_in=lambda folder: sorted(n for n in entries(machine.view, folder) if n.endswith((".so", ".pyd"))),
         project=machine.project,

@@ -28,20 +28,18 @@ class Ownership:
         self.editable_modules = {key: self._editable(key, found, folders) for key, found in pointers.items()}
         self._folders = sorted(folders.items(), key=lambda item: -len(item[0]))
 
-    def owner_of(self, path: str) -> str | None:
+    def claim_of(self, path: str) -> tuple[str | None, int | None]:
+        """Return the owner, and the size that its installer recorded."""
         if claimant := self._claimant(path):
-            is_python = claimant.package.name == "python" and claimant.package.manager == "conda"
-            return STDLIB if is_python else claimant.package.key
+            package = claimant.package
+            key = STDLIB if package.name == "python" and package.manager == "conda" else package.key
+            return key, claimant.files[path] if package.manager != "system" else None
         for folder, owner in self._folders:
             if path.startswith(folder) and (is_within(path, folder) or path == f"{folder}.py"):
                 top = path[len(folder) + 1 :].partition("/")[0].partition(".")[0]
                 # Modules without metadata, as some Linux distributions ship them, go by their own name.
-                return self._tops.get((folder, top)) or owner or normalize(top)
-        return None
-
-    def recorded_size(self, path: str) -> int | None:
-        claimant = self._claimant(path)
-        return claimant.files[path] if claimant and claimant.package.manager != "system" else None
+                return self._tops.get((folder, top)) or owner or normalize(top), None
+        return None, None
 
     def files_of(self, owner: str) -> Sequence[str]:
         """Return its modules, stubs and libraries. They are sorted, since installers list them in different orders."""

@@ -48,7 +48,7 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
     return ModuleSummary(
         size=len(source),
         statements=statements,
-        defined=tuple(_DEFINITION.findall(text)),
+        definitions=" ".join(_DEFINITION.findall(text)),
         deleted=tuple(_WORD.findall(" ".join(_DELETION.findall(text)))) if "\ndel " in text else (),
         attribute_uses=_attribute_uses(text, flat_imports(statements), package),
         literal_all=tuple(_WORD.findall(_COMMENT.sub("", literal_all[1]))) if literal_all else None,
