@@ -47,7 +47,9 @@ def _below_namespaces(installation: Installation, top: str) -> list[str]:
     if f"{start}{top}/__init__.py" in files:
         return [top]
     inside = [
-        path[len(start) :].split("/") for path in files if path.startswith(f"{start}{top}/") and path.endswith(".py")
+        path[len(start) :].split("/")
+        for path in installation.code
+        if path.startswith(f"{start}{top}/") and path.endswith(".py")
     ]
     if not inside:
         return [top]

@@ -135,7 +135,8 @@ def _files(distribution: _ViewDistribution, folder: str) -> dict[str, int | None
         listed = (distribution.read_text("installed-files.txt") or "").splitlines()
         paths = (posixpath.normpath(f"{distribution.folder}/{line}") for line in listed if line)
         return dict.fromkeys(path for path in paths if not path.endswith((".pyc", ".pyo")))
-    lines = [line for line in text.splitlines() if ".pyc," not in line]
+    # No check asks about C headers, which are a third of all files where torch is installed.
+    lines = [line for line in text.splitlines() if ".pyc," not in line and ".h," not in line]
     for row in csv.reader(lines) if '"' in text else [line.rsplit(",", 2) for line in lines]:
         if len(row) == 3 and row[0]:
             path, _, size = row

@@ -25,13 +25,13 @@ class Installation:
 
     package: Package
     record: str  # its dist-info folder or conda-meta file
-    files: Mapping[str, int | None]  # absolute path to recorded size; byte code left out
+    files: Mapping[str, int | None]  # absolute path to recorded size; byte code, and a wheel's C headers, left out
     console_scripts: tuple[ConsoleScript, ...] = ()
     problem: str | None = None  # what is wrong with its metadata
 
     @cached_property
     def code(self) -> list[str]:
-        """Its modules and libraries. Half of all files are headers and data."""
+        """Its modules and libraries."""
         return code_among(self.files)
 
 
