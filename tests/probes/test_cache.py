@@ -12,9 +12,12 @@ from pathlib import Path
 import pytest
 
 from envdoctor.api import evaluating
+from envdoctor.api.checking import check_snapshot
+from envdoctor.api.examine import Request, examine
 from envdoctor.probes import installed
 from envdoctor.probes.cache import store as cache
 from tests.environments import write_files
+from tests.test_snapshots import EXPECTED, FOLDER
 
 
 @pytest.fixture
@@ -168,3 +171,11 @@ def test_a_repeated_check_keeps_its_report_until_the_settings_change(probed, env
     rule = first.json()["findings"][0]["rule"]
     Path("envdoctor.toml").write_text(f'ignore = [{{rule = "{rule}", reason = "known"}}]')
     assert doctor("check", env).status == 0
+
+
+def test_every_captured_snapshots_report_comes_back_from_the_cache(monkeypatch):
+    reports = [check_snapshot(examine(Request(str(FOLDER / f"{name}.json"))), cache=True) for name in EXPECTED]
+    kept = [report for report in reports if report.snapshot.origin == "live" and report.complete]
+    monkeypatch.setattr(evaluating, "evaluate_by_settings", None)
+    assert len(kept) > 10
+    assert [check_snapshot(report.snapshot, cache=True) for report in kept] == kept

@@ -28,8 +28,8 @@ class CachedBinaries:
         record = self.records.get(path, stat.size)
         if record is None or not self.fingerprints.holds(path, stat, record[0]):
             return None
-        binary: Binary = pickles.loads(record[1])
-        return binary if binary.path == path else replace(binary, path=path)
+        binary: Binary | None = pickles.loads(record[1])
+        return binary if binary is None or binary.path == path else replace(binary, path=path)
 
     def put(self, binary: Binary, stat: FileStat) -> None:
         self._new[binary.path] = binary, stat

@@ -8,7 +8,7 @@ from typing import Any
 
 from envdoctor.probes.cache.relocation import Relocation
 
-_RECORDS = ("envdoctor.binary.formats.", "envdoctor.model.", "envdoctor.pyanalysis.outcome")
+_RECORDS = ("envdoctor.binary.formats.", "envdoctor.model.", "envdoctor.specs.", "envdoctor.pyanalysis.outcome")
 
 
 def dumps(value: object, relocation: Relocation) -> bytes:
@@ -23,7 +23,11 @@ def dumps(value: object, relocation: Relocation) -> bytes:
 
 
 def loads(data: bytes, relocation: Relocation | None = None) -> Any:
-    return _Unpickler(data, relocation or Relocation(None, None)).load()
+    """Return `None` if the bytes hold anything else."""
+    try:
+        return _Unpickler(data, relocation or Relocation(None, None)).load()
+    except pickle.UnpicklingError:
+        return None
 
 
 class _Unpickler(pickle.Unpickler):

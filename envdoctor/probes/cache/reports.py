@@ -26,8 +26,8 @@ def cached_report(snapshot: Snapshot, settings: Settings, evaluate: Callable[[],
         return evaluate()
     key = ascii((own_code(), time.strftime("%Y-%m-%d"), settings, snapshot))
     path = os.path.join(folder, "reports", digest(key.encode()))
-    if body := read_entry(path, MAX_BYTES):
-        kept: Report = pickles.loads(body)
+    kept: Report | None = pickles.loads(body) if (body := read_entry(path, MAX_BYTES)) else None
+    if kept:
         return replace(kept, snapshot=snapshot)
     report = evaluate()
     if report.snapshot == snapshot and report.complete:

@@ -13,7 +13,8 @@ from envdoctor.probes.imports.roots import MIN_IMPORTED_FRACTION, package_roots,
 from envdoctor.probes.packages.inventory import Installation, Inventory
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 
-WEIGHTS = (1000, 50)  # that part the groups: the source files of a package and of all that it requires
+# A package weighs as many source files as it has, with all that it requires. These weights divide the groups.
+WEIGHTS = (1000, 50)
 
 
 class Member(NamedTuple):
