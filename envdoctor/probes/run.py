@@ -64,12 +64,8 @@ def collect(
             found = replace(found, skipped=(*found.skipped, *_unreadable(view, interpreter)))
             return map_texts(found, hide_url_credentials)  # neither the cache nor a printed command may hold them
 
-    if (
-        own_entry
-        and (machine.live or machine.foreign)
-        and not import_tests
-        and not any(item.crashed for item in skipped)
-    ):
+    crashed = any(item.crashed for item in skipped)
+    if own_entry and (machine.live or machine.foreign) and not import_tests and not crashed:
         key = (interpreter, system.os, system.machine, system.libc, sorted(builtins or ()), machine.project, program)
         found = cached(machine, key, view, probe)
     else:

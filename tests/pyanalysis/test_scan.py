@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from envdoctor.pyanalysis.scan.stripping import without_members
 from envdoctor.pyanalysis.scan.top_level import summarize
 from envdoctor.pyanalysis.summary import Block, ImportStatement, ModuleSummary
 from envdoctor.pyanalysis.syntax import parse
@@ -89,3 +90,13 @@ def test_odd_source(source):
 def test_attributes_are_those_used_on_import():
     source = b"import numpy as np\nX = np.float\nY = 'np.text', other.np.no\ndef f(a=np.random.seed):\n    np.later\n"
     assert summarize(source, (3, 12)).attribute_uses == ("np.float", "np.random.seed")
+
+
+def test_emptied_classes_leave_the_top_level_as_it_was():
+    def top_level(source):
+        return [(type(node), getattr(node, "name", None), node.lineno) for node in parse(source).body]
+
+    pairs = [(source, without_members(source)) for source in map(Path.read_bytes, REAL)]
+    changed = [(source, emptied) for source, emptied in pairs if emptied != source and parse(emptied)]
+    assert len(changed) > len(pairs) / 2
+    assert [top_level(emptied) for _, emptied in changed] == [top_level(source) for source, _ in changed]

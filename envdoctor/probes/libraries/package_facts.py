@@ -28,9 +28,8 @@ class PackageFacts:
     variables: Mapping[str, str]
     libraries: Mapping[str, list[str]]  # by owner; as recorded, so some may be gone
     named: Callable[[str], Package | None]  # by its key, or by conda's name
-    # What a package requires, extras included, and that with what those require. Only those that may own a binary.
-    dependencies: Callable[[str], list[str]]
-    related: Callable[[str], list[str]]
+    dependencies: Callable[[str], list[str]]  # extras included, but only those that may own a binary
+    related: Callable[[str], list[str]]  # likewise, with their own dependencies
     claimants: Callable[[str], list[str]]  # the keys of the packages that record a path
     providers: Callable[[str], list[Package]]  # of a top-level module
     has_module: Callable[[str], bool]  # whether anything on `sys.path` has this top-level name

@@ -18,11 +18,7 @@ _PARENTHESES = rb"\([^()]*+(?:\([^()]*+(?:\([^()]*+\)[^()]*+)*+\)[^()]*+)*+\)"
 _BODY = rb"(?:\n\2[ \t][^\n]*+|\n[ \t]*+(?:#[^\n]*+|(?=\n)))*+"  # every deeper, comment or blank line
 _FUNCTION = possessive(rb"(\n([ \t]*+)(?:async )?def \w++ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*+" + _BODY)
 _METHOD_OR_OUTERMOST = possessive(
-    rb"(\n((?=def )| ++(?=def \w+\(\s*(?:self|cls)\b))def \w++"
-    + _PARENTHESES
-    + rb"[^:\n]{0,200}:)(?=\n)("
-    + _BODY
-    + b")"
+    rb"(\n((?=def )| ++(?=def \w+\(\s*(?:self|cls)\b))def \w++%b[^:\n]{0,200}:)(?=\n)(%b)" % (_PARENTHESES, _BODY)
 )
 _OUTERMOST_CLASS = possessive(rb"(\n()class \w++(?:" + _PARENTHESES + rb")?:)(?=\n)(" + _BODY + b")")
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
