@@ -16,13 +16,12 @@ from tests.lab.test_round_trip import DOCTOR, SPECIMENS, isolated  # noqa: F401
 ROUNDS = 4
 
 
-def change(site, project, chance):
+def change(sources, project, chance):
     """Files are replaced, never written in place: they are links to the lab's own."""
-    sources = sorted(path for path in site.glob("*/*.py") if path.parent.name != "pip")
     path = chance.choice(sources)
-    data, kind = path.read_bytes(), chance.randrange(6)
+    site, data, kind = path.parents[1], path.read_bytes(), chance.randrange(6)
     if kind == 0:
-        shutil.rmtree(chance.choice(sorted(site.glob("*.dist-info"))))
+        shutil.rmtree(chance.choice(sorted(site.glob("*.dist-info")) or [path.parent]))
     elif kind == 1:
         chance.choice(sorted(site.rglob("*.so*")) or sources).unlink()
     elif kind == 2:
@@ -60,5 +59,6 @@ def test_cached_equals_uncached(name, tmp_path):
     for _ in range(ROUNDS):
         time.sleep(0.03)
         assert snapshot(copy) == snapshot(copy, "--no-cache") != ""
-        change(max(copy.glob("lib/python3*/site-packages")), tmp_path, chance)
+        if sources := sorted(copy.glob("lib/python3*/site-packages/*/*.py")):
+            change(sources, tmp_path, chance)
     shutil.rmtree(copy)
