@@ -250,7 +250,14 @@ class AttributeLookup:
         if any(one.owner != module.owner for one in own) or not left_no_trace(self.resolver, module, name):
             return False
         imported = {edge.target for one in own for edge in one.edges if edge.target}
-        return not any(self.has(one, name, exact=True) for one in imported if one.owner != module.owner)
+        return not any(self._may_lend(one, name, module) for one in imported if one.owner != module.owner)
+
+    def _may_lend(self, other: Module, name: str, module: Module) -> bool:
+        """Whether another distribution's module has the name, or may have it and the module copies names in a loop."""
+        has = self.has(other, name, exact=True)
+        if has is None and other.owner != STDLIB and search.mentions(self.resolver.source(module) or b"", "globals()["):
+            return any(name in one.unconditional_names for one in self.resolver.imported_from(other.owner))
+        return bool(has)
 
     def _absent_from_source(self, module: Module, name: str) -> bool:
         """Whether a lower-case name never occurs in this standard module. Only upper-case constants are generated."""

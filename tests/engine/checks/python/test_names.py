@@ -76,6 +76,16 @@ def test_a_module_that_computes_names_lacks_one_that_left_no_trace(env, check):
         assert ["contextfilter" in finding["message"] for finding in check()] == [True] * errors
 
 
+@pytest.mark.parametrize(("name", "status"), [("typeNA", 0), ("other", 1)])
+def test_a_name_may_be_copied_from_another_package_in_a_loop(env, check, name, status):
+    start = "from . import types\nglobals().update(vars(types))\n__all__ = [n for n in dir(types) if n[0] != '_']"
+    env.install("arrays", "1.0", {"arrays/__init__.py": start, "arrays/types.py": f"{name} = 1"})
+    copies = "import arrays\nfor key in arrays.__all__:\n    globals()[key] = getattr(arrays, key)"
+    env.install("scipy", "1.7.0", {"scipy/__init__.py": copies})
+    env.install("front", "1.0", {"front.py": "from scipy import typeNA"})
+    assert (env.run("import front").returncode, len(check())) == (status, status)
+
+
 def test_a_computed_name_that_only_later_releases_declare_may_exist(env, check):
     computes = "globals().update({name + '_r': 1 for name in ['RdBu']})"
     env.install("matplotlib", "3.6.3", {"matplotlib/__init__.py": "", "matplotlib/cm.py": computes})
