@@ -73,7 +73,7 @@ class DistributionCache:
         for one in self._inventory.claimants(path):
             if one.files[path] in (None, size):
                 name = path.removeprefix(one.package.location or "").removeprefix(self._prefix)
-                return self._entries.get(one.record) or self._entry(one.record, _identity(one)), name
+                return self._entry(one.record, _identity(one)), name
         if "-packages/" not in path and (folder := next((f for f in self._standard if is_within(path, f)), None)):
             return self._entry(folder, (folder, self._version)), path
         return None, path

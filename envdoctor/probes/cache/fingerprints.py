@@ -6,7 +6,7 @@ import os
 import time
 
 from envdoctor.model.files import FileStat, FileView, read_text
-from envdoctor.probes.cache.folder import Stamp, stamp_of
+from envdoctor.probes.cache.folder import Stamp, stamp_of_file
 from envdoctor.probes.cache.scanning import content_of
 from envdoctor.probes.packages.inventory import Installation, Inventory
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE
@@ -25,7 +25,7 @@ class Fingerprints:
         self.contents: dict[str, bytes | None] = {}  # whoever knows a source file's digest may add it
 
     def stamp(self, found: FileStat) -> Stamp | None:
-        return stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, self._started)
+        return stamp_of_file(found, self._started)
 
     def of(self, path: str, found: FileStat) -> Fingerprint:
         return self.stamp(found), self._content(path, found)

@@ -9,6 +9,7 @@ import sys
 import zlib
 from functools import cache
 
+from envdoctor.model.files import FileStat
 from envdoctor.model.release import __version__
 from envdoctor.util.atomic import write_atomically
 from envdoctor.util.folders import PACKAGE
@@ -45,6 +46,10 @@ def stamp_of(inode: int, size: int, modified_ns: int, changed_ns: int, now_ns: i
     last = max(modified_ns, changed_ns) if os.name == "nt" else changed_ns
     settled = 0 < last < now_ns - (_TICK_NS if last % 1_000_000_000 else _COARSE_TICK_NS)
     return (inode, size, modified_ns, changed_ns) if settled else None
+
+
+def stamp_of_file(found: FileStat, now_ns: int) -> Stamp | None:
+    return stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, now_ns)
 
 
 def read_entry(path: str, max_bytes: int) -> bytes | None:

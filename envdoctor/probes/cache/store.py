@@ -18,7 +18,7 @@ from envdoctor.model.codec import decode, encode
 from envdoctor.model.files import FileView
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, stamp_of, write_entry
+from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, stamp_of_file, write_entry
 from envdoctor.probes.cache.tracking import NOT_A_FILE, TrackingView, without_data
 from envdoctor.util.folders import cache_folder
 
@@ -69,7 +69,7 @@ def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, 
     files = {name: _UNLISTED_FOLDER if found else _ABSENT for name, found in view.stats.items()}
     for name, found in view.stats.items():
         if found and (found.kind != "dir" or view.has_listed(name)):
-            if (stamp := stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, started)) is None:
+            if (stamp := stamp_of_file(found, started)) is None:
                 return  # it changed while the probes ran, or just before
             files[name] = hash(stamp)
     files |= {name: _current_state(name) for name in view.unreadable}

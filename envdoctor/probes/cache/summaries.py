@@ -11,7 +11,7 @@ from dataclasses import field
 from envdoctor.model.files import FileStat, FileView
 from envdoctor.model.packages import Package
 from envdoctor.model.system import Interpreter
-from envdoctor.probes.cache.folder import stamp_of
+from envdoctor.probes.cache.folder import stamp_of_file
 from envdoctor.probes.cache.scanning import Scanned, content_of, forget_folders, likely_imports
 from envdoctor.probes.cache.shared import SharedCache
 from envdoctor.probes.cache.workers import Workers
@@ -32,7 +32,7 @@ def summaries(
     version = numbers(interpreter.version)
     kept = cache and cache.summaries
     unseen = (one for one in inventory.installations if cpus > 1 and not (kept and kept.has(one)))
-    sites = {path: one.package.location or "" for one in unseen for path in one.code if path.endswith(".py")}
+    sites = {path: one.package.location or "" for one in unseen for path in one.sources}
     count = min(cpus - 1, len(sites) // FILES_PER_WORKER)
     workers = Workers(count, version, sites.__contains__) if count else None
     try:
@@ -74,7 +74,7 @@ class Summaries:
 
     def _summary(self, path: str, package: str, found: FileStat) -> ModuleSummary:
         cache = self.cache
-        stamp = stamp_of(found.identity[1], found.size, found.modified_ns, found.changed_ns, self.started)
+        stamp = stamp_of_file(found, self.started)
         kept = cache and cache.summaries.get(path, found.size)
         record = kept or (self.workers and self.workers.take(path))
         known = Scanned._make(record) if record and record[2] == package else None

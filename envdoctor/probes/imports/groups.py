@@ -33,8 +33,7 @@ def package_groups(inventory: Inventory, elsewhere: Mapping[str, Sequence[str]])
     `elsewhere` has the editables' modules.
     """
     active = [one for one in inventory.installations if one.package.active and one.package.key != "python"]
-    sources = [[path for path in one.code if path.endswith(".py")] for one in active]
-    sizes = {one.package.key: len(files) + 1 for one, files in zip(active, sources, strict=True)}
+    sizes = {one.package.key: len(one.sources) + 1 for one in active}
     needs = {one.package.key: one.package.dependencies & sizes.keys() for one in active}
     ranks: dict[str, int] = {}
     for rank, weight in enumerate((*WEIGHTS, 0)):
@@ -42,8 +41,7 @@ def package_groups(inventory: Inventory, elsewhere: Mapping[str, Sequence[str]])
         ranks = dict.fromkeys(_closure(heavier, needs), rank) | ranks
     required = {name for one in active for name in one.package.dependencies}
     members = [
-        _member(one, files, elsewhere.get(one.package.key, ()), sampled=one.package.key not in required)
-        for one, files in zip(active, sources, strict=True)
+        _member(one, elsewhere.get(one.package.key, ()), sampled=one.package.key not in required) for one in active
     ]
     return [[one for one in members if ranks[one.owner] == rank] for rank in sorted(set(ranks.values()))]
 
@@ -64,10 +62,10 @@ def add_group(analysis: ImportAnalysis, group: Sequence[Member]) -> None:
             analysis.add_generated(member.owner, member.location, member.generated, mostly=member.mostly_generated)
 
 
-def _member(installation: Installation, sources: list[str], elsewhere: Sequence[str], *, sampled: bool) -> Member:
+def _member(installation: Installation, elsewhere: Sequence[str], *, sampled: bool) -> Member:
     """Submodules are `sampled` only of packages that nothing requires. The others' are imported by their users."""
     package, location = installation.package, installation.package.location or ""
-    roots = tuple(package_roots(installation, elsewhere))
+    sources, roots = installation.sources, tuple(package_roots(installation, elsewhere))
     parts = ((name, *public_parts(location, sources, name)) for name, role in roots if sampled and role == "main")
     generated = sorted(
         path

@@ -9,7 +9,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
 from envdoctor.probes.context import Context
 from envdoctor.probes.packages.editables import Pointers
-from envdoctor.probes.packages.inventory import Installation, code_among
+from envdoctor.probes.packages.inventory import Installation
 from envdoctor.specs.versions import normalize
 
 
@@ -45,8 +45,10 @@ class Ownership:
         """Return its modules, stubs and libraries. They are sorted, since installers list them in different orders."""
         if owner not in self._files:
             installation = self._inventory.get(owner)
-            files = installation.files if installation and not installation.package.editable else ()
-            self._files[owner] = sorted([*code_among(files), *(path for path in files if path.endswith(".pyi"))])
+            if installation is None or installation.package.editable:
+                return []
+            stubs = (path for path in installation.files if path.endswith(".pyi"))
+            self._files[owner] = sorted([*installation.code, *stubs])
         return self._files[owner]
 
     def _claimant(self, path: str) -> Installation | None:

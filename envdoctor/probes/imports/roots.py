@@ -46,11 +46,7 @@ def _below_namespaces(installation: Installation, top: str) -> list[str]:
     files, start = installation.files, f"{installation.package.location}/"
     if f"{start}{top}/__init__.py" in files:
         return [top]
-    inside = [
-        path[len(start) :].split("/")
-        for path in installation.code
-        if path.startswith(f"{start}{top}/") and path.endswith(".py")
-    ]
+    inside = [path[len(start) :].split("/") for path in installation.sources if path.startswith(f"{start}{top}/")]
     if not inside:
         return [top]
     packages = {tuple(parts[:-1]) for parts in inside if parts[-1] == "__init__.py"}

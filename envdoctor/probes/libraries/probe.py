@@ -26,12 +26,13 @@ def probe_libraries(context: Context, roots: Sequence[Root], *, roots_only: bool
         reached = {step.path for root in roots for step in root.steps}
         return _reused(context, packages, [file for file in files if file.path in reached], roots, roots_only=True)
     covered = covered_owners(roots, {PROJECT, *packages.libraries, *(file.owner for file in files)})
-    facts = _reused(context, packages, files, [root for root in roots if root.owner not in covered], roots_only=False)
+
+    def model_without(owners: set[str]) -> NativeFacts | None:
+        return _reused(context, packages, files, [root for root in roots if root.owner not in owners], roots_only=False)
+
+    facts = model_without(covered)
     if facts and (suspects := suspect_owners([root for root in roots if root.owner in covered], facts)):
-        covered -= suspects
-        return _reused(
-            context, packages, files, [root for root in roots if root.owner not in covered], roots_only=False
-        )
+        return model_without(covered - suspects)
     return facts
 
 

@@ -34,6 +34,10 @@ class Installation:
         """Its modules and libraries."""
         return code_among(self.files)
 
+    @cached_property
+    def sources(self) -> list[str]:
+        return [path for path in self.code if path.endswith(".py")]
+
 
 def code_among(paths: Iterable[str]) -> list[str]:
     return [path for path in paths if path.endswith(_CODE) or ".so." in path]
