@@ -17,13 +17,13 @@ from envdoctor.api.checking import check_snapshot
 from envdoctor.api.examine import Request, examine
 from envdoctor.api.explaining import Excerpt, explain_excerpt, open_log
 from envdoctor.fix import goals, installing
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.installers import InstallerError, resolving_installer
-from envdoctor.fix.moves import Impossible
-from envdoctor.fix.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.installers import InstallerError, resolving_installer
+from envdoctor.fix.resolve.moves import Impossible
+from envdoctor.fix.resolve.sources import Sources
+from envdoctor.fix.sandbox.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.session import Session, open_session
-from envdoctor.fix.sources import Sources
-from envdoctor.fix.trials import Trial
 from envdoctor.fix.workspace import DEFAULT_ATTEMPTS, Options, Workspace
 from envdoctor.model.fixing import FixResult
 from envdoctor.model.project import ProjectFile

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from envdoctor.fix.limits import Limits
-from envdoctor.fix.moves import Move, merged
-from envdoctor.fix.releases import Releases, series_of
-from envdoctor.fix.resolver import Changes
+from envdoctor.fix.resolve.limits import Limits
+from envdoctor.fix.resolve.moves import Move, merged
+from envdoctor.fix.resolve.releases import Releases, series_of
+from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.shell import Shell
 from envdoctor.specs import ranges

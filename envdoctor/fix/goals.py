@@ -6,14 +6,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.fix.diagnosis import diagnosis_of
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.moves import Move
-from envdoctor.fix.resolver import Changes
-from envdoctor.fix.search import Search
-from envdoctor.fix.shrink import Shrinker
-from envdoctor.fix.trials import Trial
-from envdoctor.fix.verifiers import CommandVerifier, Failure, Verifier, both, key_of
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.moves import Move
+from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.search.diagnosis import diagnosis_of
+from envdoctor.fix.search.search import Search
+from envdoctor.fix.search.shrink import Shrinker
+from envdoctor.fix.search.trials import Trial
+from envdoctor.fix.search.verifiers import CommandVerifier, Failure, Verifier, both, key_of
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixing import FixResult

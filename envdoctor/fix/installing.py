@@ -12,10 +12,10 @@ from envdoctor.data.requirements import marker_values
 # SEL
 from envdoctor.engine.frameworks.selection import BuildChoice, choose_builds
 from envdoctor.fix.goals import Outcome
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.moves import Impossible, Move
-from envdoctor.fix.resolver import Changes, not_available
-from envdoctor.fix.trials import Trial
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.moves import Impossible, Move
+from envdoctor.fix.resolve.resolver import Changes, not_available
+from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix

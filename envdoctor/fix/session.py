@@ -9,17 +9,17 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from envdoctor.fix import advice
-from envdoctor.fix.apply import Application, apply, roll_back
+from envdoctor.fix.apply.apply import Application, apply, roll_back
+from envdoctor.fix.apply.journal import Journal
 from envdoctor.fix.goals import Outcome
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.installers import InstallerError
-from envdoctor.fix.journal import Journal
 from envdoctor.fix.locks import Busy, locked
-from envdoctor.fix.moves import Impossible
 from envdoctor.fix.processes import uninterrupted
-from envdoctor.fix.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.installers import InstallerError
+from envdoctor.fix.resolve.moves import Impossible
+from envdoctor.fix.sandbox.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.search.verifiers import Doctor
 from envdoctor.fix.trees import STATE_FOLDER
-from envdoctor.fix.verifiers import Doctor
 from envdoctor.fix.workspace import Options, Workspace
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixing import FixResult, PackageChange

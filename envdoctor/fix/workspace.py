@@ -7,18 +7,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from envdoctor.fix.apply import Application, Step, listing_of
-from envdoctor.fix.conda import Conda
-from envdoctor.fix.index import Index
-from envdoctor.fix.installers import Installer, own_installer, resolving_installer
-from envdoctor.fix.limits import limits_of
-from envdoctor.fix.releases import Releases
-from envdoctor.fix.resolver import Changes, Resolver
-from envdoctor.fix.scratch import Scratch
-from envdoctor.fix.skeleton import Skeleton
-from envdoctor.fix.sources import Sources, read_sources
-from envdoctor.fix.trials import Trials
-from envdoctor.fix.verifiers import Checks, Doctor
+from envdoctor.fix.apply.apply import Application, Step, listing_of
+from envdoctor.fix.resolve.conda import Conda
+from envdoctor.fix.resolve.index import Index
+from envdoctor.fix.resolve.installers import Installer, own_installer, resolving_installer
+from envdoctor.fix.resolve.limits import limits_of
+from envdoctor.fix.resolve.releases import Releases
+from envdoctor.fix.resolve.resolver import Changes, Resolver
+from envdoctor.fix.resolve.skeleton import Skeleton
+from envdoctor.fix.resolve.sources import Sources, read_sources
+from envdoctor.fix.sandbox.scratch import Scratch
+from envdoctor.fix.search.trials import Trials
+from envdoctor.fix.search.verifiers import Checks, Doctor
 from envdoctor.model.findings import Severity
 from envdoctor.model.project import PackageIndex
 from envdoctor.model.report import Report

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.fix.journal import Entry, Journal
-from envdoctor.fix.sources import find_uv
+from envdoctor.fix.apply.journal import Entry, Journal
+from envdoctor.fix.resolve.sources import find_uv
 from tests.fix.local_index import contents
 
 # In the real environment it installs the first package only, and then does what the test asks.
@@ -152,7 +152,7 @@ def test_a_disk_too_full_for_the_journal_changes_nothing(broken, env, doctor, mo
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("envdoctor.fix.journal.write_atomically", full)
+    monkeypatch.setattr("envdoctor.fix.apply.journal.write_atomically", full)
     done = doctor("fix", env, "--yes")
     assert (done.status, contents(env)) == (2, broken)
     assert "nothing was changed" in done.err

@@ -6,9 +6,9 @@ from datetime import date, timedelta
 
 import pytest
 
-from envdoctor.fix.index import Index, Unreachable
-from envdoctor.fix.sources import Sources, read_sources
-from envdoctor.fix.wheels import has_name
+from envdoctor.fix.resolve.index import Index, Unreachable
+from envdoctor.fix.resolve.sources import Sources, read_sources
+from envdoctor.fix.search.wheels import has_name
 from tests.fix.local_index import wheel_bytes
 
 

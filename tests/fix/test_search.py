@@ -98,7 +98,7 @@ def test_a_plan_found_by_date_is_made_small(index, env, fix, monkeypatch):
     index.install(env, model="1.0", **dict.fromkeys(requires, "5.0"))
     program("import model\nassert model.scale == 1")
     assert fix(*RUN)["moved"] == {"gamma": "3.0"}
-    monkeypatch.setattr("envdoctor.fix.shrink.max", lambda *_: -1, raising=False)  # no time is left for it
+    monkeypatch.setattr("envdoctor.fix.search.shrink.max", lambda *_: -1, raising=False)  # no time is left for it
     result = fix(*RUN)
     assert result["moved"].keys() == {*requires}
     assert "A smaller change may work too" in result["notes"][0]
@@ -288,8 +288,8 @@ def test_without_a_network_the_plan_is_marked_as_not_verified(index, env, doctor
 
 
 def test_pip_does_the_work_where_there_is_no_uv(drifted, env, fix, monkeypatch):
-    monkeypatch.setattr("envdoctor.fix.sources.find_uv", lambda: None)
-    monkeypatch.setattr("envdoctor.fix.installers.find_uv", lambda: None)
+    monkeypatch.setattr("envdoctor.fix.resolve.sources.find_uv", lambda: None)
+    monkeypatch.setattr("envdoctor.fix.resolve.installers.find_uv", lambda: None)
     result = fix("--yes")
     assert (result["moved"], result["status"]) == ({"arrays": "1.1.1"}, 0)
     assert (env.site / "arrays-1.1.1.dist-info" / "INSTALLER").read_text() == "pip\n"

@@ -12,13 +12,13 @@ from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.frameworks import is_core
 from envdoctor.data.requirements import stand_ins
 from envdoctor.data.stdlib import standard_library
-from envdoctor.fix.diagnosis import Diagnosis, used_by_program
-from envdoctor.fix.limits import Limits
-from envdoctor.fix.moves import Impossible, Move, merged, moves_of, options_of
-from envdoctor.fix.releases import Releases, last_of_each_series, series_of
-from envdoctor.fix.resolver import Resolver
-from envdoctor.fix.trials import Trial
-from envdoctor.fix.wheels import nearest_with
+from envdoctor.fix.resolve.limits import Limits
+from envdoctor.fix.resolve.moves import Impossible, Move, merged, moves_of, options_of
+from envdoctor.fix.resolve.releases import Releases, last_of_each_series, series_of
+from envdoctor.fix.resolve.resolver import Resolver
+from envdoctor.fix.search.diagnosis import Diagnosis, used_by_program
+from envdoctor.fix.search.trials import Trial
+from envdoctor.fix.search.wheels import nearest_with
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.subjects import is_package
 from envdoctor.plans.torch_builds import index_of_version

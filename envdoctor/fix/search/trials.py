@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.installers import InstallerError
-from envdoctor.fix.moves import Impossible, Move
-from envdoctor.fix.resolver import Changes, Resolver
-from envdoctor.fix.verifiers import Failure, Verifier
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.installers import InstallerError
+from envdoctor.fix.resolve.moves import Impossible, Move
+from envdoctor.fix.resolve.resolver import Changes, Resolver
+from envdoctor.fix.search.verifiers import Failure, Verifier
 from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 

@@ -9,8 +9,8 @@ from functools import cache
 
 from packaging.version import Version
 
-from envdoctor.fix.index import Release
-from envdoctor.fix.releases import Releases, last_of_each_series
+from envdoctor.fix.resolve.index import Release
+from envdoctor.fix.resolve.releases import Releases, last_of_each_series
 from envdoctor.pyanalysis.interface import read_interface
 
 MAX_MODULES = 12  # that star imports may lead to, in one wheel

@@ -16,7 +16,7 @@ import urllib.request
 from collections.abc import Mapping
 from typing import Any
 
-from envdoctor.fix.sources import Sources
+from envdoctor.fix.resolve.sources import Sources
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.records import frozen
 

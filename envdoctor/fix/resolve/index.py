@@ -17,8 +17,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from envdoctor.fix.sources import Sources, read_sources
-from envdoctor.fix.transport import RemoteFile, Response, Transport, Unreachable, local_path
+from envdoctor.fix.resolve.sources import Sources, read_sources
+from envdoctor.fix.resolve.transport import RemoteFile, Response, Transport, Unreachable, local_path
 from envdoctor.specs.versions import normalize, parse_version
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.records import frozen

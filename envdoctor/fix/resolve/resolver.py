@@ -9,13 +9,13 @@ from datetime import date, timedelta
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.requirements import installed_dependencies, marker_values
-from envdoctor.fix.conda import Conda
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.installers import Installer, InstallerError, Resolved
-from envdoctor.fix.limits import Limits
-from envdoctor.fix.moves import Impossible, Move, merged
-from envdoctor.fix.releases import Releases
-from envdoctor.fix.skeleton import Skeleton
+from envdoctor.fix.resolve.conda import Conda
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.installers import Installer, InstallerError, Resolved
+from envdoctor.fix.resolve.limits import Limits
+from envdoctor.fix.resolve.moves import Impossible, Move, merged
+from envdoctor.fix.resolve.releases import Releases
+from envdoctor.fix.resolve.skeleton import Skeleton
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.torch_builds import index_for, index_of_version

@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.fix.index import Unreachable
-from envdoctor.fix.moves import Move, merged
-from envdoctor.fix.releases import Releases, last_of_each_series
-from envdoctor.fix.trials import OutOfAttempts, Trial, Trials
-from envdoctor.fix.verifiers import Verifier
-from envdoctor.fix.wheels import doubling
+from envdoctor.fix.resolve.index import Unreachable
+from envdoctor.fix.resolve.moves import Move, merged
+from envdoctor.fix.resolve.releases import Releases, last_of_each_series
+from envdoctor.fix.search.trials import OutOfAttempts, Trial, Trials
+from envdoctor.fix.search.verifiers import Verifier
+from envdoctor.fix.search.wheels import doubling
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import parse_version
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Protocol, TypeVar
 
-from envdoctor.fix.diagnosis import Diagnosis, diagnosis_of, diagnosis_of_finding
 from envdoctor.fix.processes import run_into
-from envdoctor.fix.resolver import Changes
-from envdoctor.fix.scratch import Scratch
+from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.sandbox.scratch import Scratch
+from envdoctor.fix.search.diagnosis import Diagnosis, diagnosis_of, diagnosis_of_finding
 from envdoctor.model.findings import Finding, Severity
 from envdoctor.model.log import LogFacts
 from envdoctor.model.report import Report

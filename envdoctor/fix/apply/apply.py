@@ -7,9 +7,9 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 
-from envdoctor.fix.installers import MAX_SECONDS, InstallerError, complaint
-from envdoctor.fix.journal import Entry, Journal
+from envdoctor.fix.apply.journal import Entry, Journal
 from envdoctor.fix.processes import run_into, uninterrupted
+from envdoctor.fix.resolve.installers import MAX_SECONDS, InstallerError, complaint
 from envdoctor.model.fixing import PackageChange
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen

@@ -13,7 +13,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 
 from envdoctor.data.requirements import marker_values
-from envdoctor.fix.installers import Installer
+from envdoctor.fix.resolve.installers import Installer
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.requirements import Requirement, parse_valid_requirement

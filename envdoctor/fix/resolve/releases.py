@@ -10,7 +10,7 @@ from functools import cached_property
 from packaging import tags
 from packaging.version import Version
 
-from envdoctor.fix.index import Index, IndexFile, Release
+from envdoctor.fix.resolve.index import Index, IndexFile, Release
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers, parse_version, satisfies
 

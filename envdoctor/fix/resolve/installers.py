@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 
 from envdoctor.data.frameworks import torch_family
-from envdoctor.fix.sources import Sources, find_uv
+from envdoctor.fix.resolve.sources import Sources, find_uv
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.system import Interpreter
 from envdoctor.specs.versions import normalize, numbers

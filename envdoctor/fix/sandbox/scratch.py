@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator, Sequence
 import importlib_metadata
 
 from envdoctor.fix import trees
-from envdoctor.fix.installers import Installer
 from envdoctor.fix.locks import Busy, locked
 from envdoctor.fix.processes import uninterrupted
+from envdoctor.fix.resolve.installers import Installer
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize, numbers

@@ -1,0 +1,1 @@
+"""Changes the real environment, and takes a change back."""

@@ -1,0 +1,1 @@
+"""Has the user's own installer say which releases exist, and complete a request into exact changes."""
