@@ -50,7 +50,7 @@ def device_state(snapshot: Snapshot) -> Iterator[Finding]:
                 f"{problem}, so CUDA cannot use {count} of {counted(len(visible), 'GPU')}.",
                 evidence=(Evidence("error", error),),
                 fix=Fix(advice),
-                causes=(Cause(fault),),
+                causes=(Cause("gpu-state", (fault,)),),
             )
 
 

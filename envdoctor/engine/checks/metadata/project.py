@@ -88,7 +88,7 @@ def _finding(unmet: UnmetLine, snapshot: Snapshot) -> Finding:
         evidence=(Evidence("", benign),) if benign else (),
         fix=Fix("No change is needed if this is what you meant.") if unmet.benign else go_back(unmet, snapshot),
         location=line.location,
-        causes=(Cause(RULE, (line.name,)),),  # whether it explains a failure is decided after merging
+        causes=(Cause("project-requirement", (line.name,)),),  # joined to a failure only after merging
         declared=True,
     )
 
@@ -112,6 +112,6 @@ def _contradictions(file: ProjectFile, snapshot: Snapshot) -> Iterator[Finding]:
                     f"No version meets both {one} ({one.location}) and {other} ({other.location}).",
                     fix=Fix("Change one of the two lines: an installer refuses them together."),
                     location=other.location,
-                    causes=(Cause(RULE, (name,)),),
+                    causes=(Cause("project-requirement", (name,)),),
                 )
                 break

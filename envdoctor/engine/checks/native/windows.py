@@ -41,7 +41,7 @@ def missing_dll(snapshot: Snapshot, finding: Finding, fault: LoadFault) -> Findi
             message=f"{what_fails(fault)}: {library.lower()} is missing, because the Microsoft Visual C++ "
             "Redistributable is not installed.",
             fix=_runtime_fix(snapshot),
-            causes=(Cause(VC_RUNTIME),),
+            causes=(Cause("vc-runtime"),),
         )
     if fault.candidate and fault.reason == "off-path":
         return _not_searched(snapshot, finding, fault, fault.candidate)
@@ -84,7 +84,7 @@ def old_runtime(snapshot: Snapshot, fault: LoadFault) -> Finding:
             Evidence("loads", file_text(snapshot, provider)),
         ),
         fix=newer_runtime_fix(snapshot, provider),
-        causes=(Cause(VC_RUNTIME, (provider.path,)),),
+        causes=(Cause("vc-runtime", (provider.path,)),),
     )
 
 

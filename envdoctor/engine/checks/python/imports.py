@@ -91,6 +91,7 @@ def _joined_by_release(snapshot: Snapshot, faults: Sequence[ImportFault], findin
             if missing and missing.specifier and actions == (Install(fault.provider, missing.specifier),):
                 groups.setdefault((fault.provider, missing.kind), {})[index] = missing
     for (provider, kind), members in groups.items():
+        cause = Cause("removed" if kind == "removed" else "added", (provider,))
         releases = {index: missing.release.parsed for index, missing in members.items() if missing.release}
         fix = findings[(min if kind == "removed" else max)(releases, key=releases.__getitem__)].fix
         importers = unique(faults[index].importer for index in members)
@@ -99,9 +100,7 @@ def _joined_by_release(snapshot: Snapshot, faults: Sequence[ImportFault], findin
             upgrades = Fix(f"Upgrade {listed(importers)}.", tuple(map(Upgrade, importers)))
             fix = replace(fix, alternatives=(upgrades,) if movable else ())
         for index in members:
-            findings[index] = replace(
-                findings[index], fix=fix, causes=(*findings[index].causes, Cause(kind, (provider,)))
-            )
+            findings[index] = replace(findings[index], fix=fix, causes=(*findings[index].causes, cause))
     return findings
 
 
