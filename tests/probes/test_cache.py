@@ -15,6 +15,7 @@ from envdoctor.api import evaluating
 from envdoctor.api.checking import check_snapshot
 from envdoctor.api.examine import Request, examine
 from envdoctor.probes import installed
+from envdoctor.probes.cache import pickles
 from envdoctor.probes.cache import store as cache
 from tests.environments import write_files
 from tests.test_snapshots import EXPECTED, FOLDER
@@ -179,3 +180,24 @@ def test_every_captured_snapshots_report_comes_back_from_the_cache(monkeypatch):
     monkeypatch.setattr(evaluating, "evaluate_by_settings", None)
     assert len(kept) > 10
     assert [check_snapshot(report.snapshot, cache=True) for report in kept] == kept
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("array", "__spec__.__init__"),
+        ("array", "__loader__"),
+        ("os", "getcwd"),
+        ("envdoctor.model.report", "Report.__init__"),
+        ("envdoctor.model.report", "frozen"),  # a function that it imports
+        ("envdoctor.model.files", "Protocol"),  # another module's class
+        ("envdoctor.model.report", "Absent"),
+        ("envdoctor.model.absent", "Report"),
+    ],
+)
+def test_an_entry_can_name_only_our_records(module, name):
+    def naming(module, name):
+        return f"\x80\x04c{module}\n{name}\n.".encode("latin-1")
+
+    assert pickles.loads(naming("envdoctor.model.report", "Report")).__name__ == "Report"
+    assert pickles.loads(naming(module, name)) is None

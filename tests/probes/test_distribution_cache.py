@@ -4,6 +4,7 @@ import marshal
 import os
 import random
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -57,17 +58,25 @@ def test_a_second_environment_scans_only_what_differs(env, scanned, tmp_path):
     assert [one for one in scanned(other) if isinstance(one, bytes)] == [b"new = 1"]
 
 
-def test_a_linked_binary_is_read_once_and_a_replaced_one_again(env, scanned, tmp_path):
-    new, old = (library(defining(name), soname="libcore.so.1") for name in ("new", "old"))
-    module = extension("_c", ("new",), runpath("$ORIGIN"), needs={"libcore.so.1": new})
-    files = {"core/__init__.py": "from . import _c", f"core/_c{EXT_SUFFIX}": module, "core/libcore.so.1": new}
-    env.install("core", "1.0", files)
-    assert str(env.site / "core/libcore.so.1") in scanned(env)
-    other = Environment(tmp_path / "other")
-    shutil.copytree(env.site, other.site, copy_function=os.link, dirs_exist_ok=True)
-    assert not [one for one in scanned(other) if "/core/" in str(one)]
-    (other.site / "core/libcore.so.1").write_bytes(old)
-    assert str(other.site / "core/libcore.so.1") in scanned(other)
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("command", ["cp -p {new}/{name} {name}", "tar c -C {new} {name} | tar x"])
+@pytest.mark.parametrize("name", ["libcore.so.1", "names.py"])
+def test_a_file_that_is_replaced_with_its_size_and_mtime_kept(env, scanned, tmp_path, name, command, linked):
+    good, bad = (library(defining(symbol), soname="libcore.so.1") for symbol in ("old", "new"))
+    module = extension("_c", ("old",), runpath("$ORIGIN"), needs={"libcore.so.1": good})
+    files = {"core/__init__.py": "from . import _c, names", f"core/_c{EXT_SUFFIX}": module}
+    env.install("core", "1.0", CORE | files | {"core/libcore.so.1": good})
+    write_files(tmp_path / "new", {"libcore.so.1": bad, "names.py": "new = 1"})
+    target = env.site / "core" / name
+    for path in (target, tmp_path / "new" / name):
+        os.utime(path, (1, 1))
+    if linked:  # as uv installs it
+        os.link(target, tmp_path / "in-uv-cache")
+    scanned(env)
+    subprocess.run(command.format(new=tmp_path / "new", name=name), shell=True, cwd=target.parent, check=True)
+    (target.parent / "__pycache__").mkdir()  # the folder is now newer than the file
+    (env.site / "core-1.0.dist-info/RECORD").touch()
+    assert {str(target), b"new = 1"} & set(scanned(env))
 
 
 def test_random_edits_always_show(env, scanned):

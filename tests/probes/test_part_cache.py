@@ -121,20 +121,19 @@ def test_one_fault_that_two_groups_meet_is_one_finding(checked, redone, check):
     assert "absent" in finding["message"]
 
 
-def test_a_linked_environment_costs_nothing_and_names_its_own_files(checked, redone, doctor, tmp_path):
+def test_a_linked_environment_costs_only_the_loader_and_names_its_own_files(checked, redone, doctor, tmp_path):
     other = linked(checked, tmp_path / "other")
-    assert redone(other) == set()
+    assert redone(other) == {"loader"}
     [fault] = doctor("snapshot", other, "--no-redact").json()["imports"]["faults"]
     assert fault["path"] == str(other.site / "light.py")
 
 
-def test_nor_does_one_that_was_installed_anew(checked, redone, tmp_path):
+def test_so_does_one_that_was_installed_anew(checked, redone, tmp_path):
     other = Environment(tmp_path / "other")
     for path in sorted(checked.site.rglob("*"), key=lambda path: path.name == "RECORD"):
         if path.is_file():
             write_files(other.site, {path.relative_to(checked.site): path.read_bytes()})
-    assert redone(other) == set()
-    # Its RECORD no longer speaks for a binary that was written later.
+    assert redone(other) == {"loader"}
     (other.site / "heavy/libcore.so.1").write_bytes(library(defining("new"), soname="libcore.so.1"))
     assert "loader" in redone(other)
 

@@ -8,7 +8,13 @@ from typing import Any
 
 from envdoctor.probes.cache.relocation import Relocation
 
-_RECORDS = ("envdoctor.binary.formats.", "envdoctor.model.", "envdoctor.specs.", "envdoctor.pyanalysis.outcome")
+_OTHERS = (
+    ("array", "array"),
+    ("array", "_array_reconstructor"),
+    ("envdoctor.pyanalysis.outcome", "Importer"),
+    ("envdoctor.pyanalysis.outcome", "Outcome"),
+)
+_RECORD_FOLDERS = ("envdoctor.binary.formats", "envdoctor.model", "envdoctor.specs")
 
 
 def dumps(value: object, relocation: Relocation) -> bytes:
@@ -26,7 +32,7 @@ def loads(data: bytes, relocation: Relocation | None = None) -> Any:
     """Return `None` if the bytes hold anything else."""
     try:
         return _Unpickler(data, relocation or Relocation(None, None)).load()
-    except pickle.UnpicklingError:
+    except (pickle.UnpicklingError, ImportError, AttributeError):
         return None
 
 
@@ -39,8 +45,11 @@ class _Unpickler(pickle.Unpickler):
         return self._relocation.absolute(relative.decode(errors="surrogatepass"))
 
     def find_class(self, module: str, name: str) -> Any:
-        if module == "array" or module.startswith(_RECORDS):
+        """Pickle would follow a dotted name through attributes, to any function at all."""
+        if (module, name) in _OTHERS:
+            return super().find_class(module, name)
+        if module.rpartition(".")[0] in _RECORD_FOLDERS and name.isidentifier():
             found = super().find_class(module, name)
-            if module == "array" or (isinstance(found, type) and found.__module__ == module):
+            if isinstance(found, type) and (found.__module__, found.__qualname__) == (module, name):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} has no place in the cache")

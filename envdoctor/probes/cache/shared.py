@@ -33,7 +33,7 @@ def open_shared_cache(
     folder, view = cache_folder(), machine.view
     if folder is None or not isinstance(view, TrackingView):
         return None
-    fingerprints = Fingerprints(view, inventory)
+    fingerprints = Fingerprints(view)
     shared = {entry.path for entry in interpreter.path} | {machine.project or ""}
     relocation = Relocation(interpreter.prefix, machine.project)
 
