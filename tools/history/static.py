@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envdoctor.pyanalysis.finder import absolute_name
-from envdoctor.pyanalysis.interface import Class, Function, Import, ModuleInterface, Variable, read_interface
 from envdoctor.pyanalysis.scan.stripping import top_level_text, without_long_strings
+from tools.history.interface import Class, Function, Import, ModuleInterface, Variable, read_interface
 from tools.history.surface import Entry, Surface
 
 _IGNORED_FOLDERS = frozenset({"tests", "test", "examples", "benchmarks", "docs", "_vendor", "__pycache__"})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -11,7 +12,8 @@ from packaging.version import Version
 
 from envdoctor.fix.resolve.index import Release
 from envdoctor.fix.resolve.releases import Releases, last_of_each_series
-from envdoctor.pyanalysis.interface import read_interface
+from envdoctor.pyanalysis.finder import absolute_name
+from envdoctor.pyanalysis.syntax import bindings, parse
 
 MAX_MODULES = 12  # that star imports may lead to, in one wheel
 MAX_SOURCE = 8 << 20
@@ -52,25 +54,29 @@ def has_name(archive: zipfile.ZipFile, module: str, name: str | None) -> bool:
         path = next((path for path in (f"{stem}/__init__.py", f"{stem}.py") if path in members), None)
         try:
             small = path and archive.getinfo(path).file_size <= MAX_SOURCE
-            interface = read_interface(archive.read(path)) if path and small else None
+            tree = parse(archive.read(path)) if path and small else None
         except (zipfile.BadZipFile, zlib.error):
             return False
-        if interface is None or path is None:
+        if tree is None or path is None:
             continue
-        if name in interface.names() or name in (interface.exports or ()):
+        if _defines(tree, name):
             return True
         package = current if path.endswith("/__init__.py") else current.rpartition(".")[0]
-        starred = (_absolute(star, package) for star in interface.stars())
+        stars = (one for one in ast.walk(tree) if isinstance(one, ast.ImportFrom) and one.names[0].name == "*")
+        starred = (absolute_name(package, "." * one.level + (one.module or "")) for one in stars)
         modules += [one for one in starred if one not in modules][: MAX_MODULES - len(modules)]
     return False
 
 
-def _absolute(module: str, package: str) -> str:
-    rest = module.lstrip(".")
-    if rest == module:
-        return module
-    parts = package.split(".")
-    return ".".join(filter(None, [*parts[: len(parts) - (len(module) - len(rest)) + 1], rest]))
+def _defines(tree: ast.Module, name: str) -> bool:
+    """Whether a statement binds the name, or lists it in `__all__`, and no later one deletes it."""
+    found = False
+    for node in tree.body:
+        bound = dict(bindings([node]))
+        listed = "__all__" in bound and any(getattr(one, "value", None) == name for one in ast.walk(node))
+        if name in bound or listed:
+            found = not isinstance(node, ast.Delete)
+    return found
 
 
 def _first(releases: Sequence[Release], has: Callable[[Release], bool]) -> Release | None:

@@ -10,9 +10,8 @@ from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.routes import Route
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import MISSING, Class, Foreign, Instance, join
-from envdoctor.pyanalysis.interface import dotted_name
 from envdoctor.pyanalysis.modules import UNKNOWN, Value
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.syntax import dotted_name, parse
 
 
 def annotated(scope: Scope, annotation: ast.expr | None, receiver: Value = UNKNOWN) -> Value:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
+from envdoctor.pyanalysis.syntax import bindings as bindings
 from envdoctor.pyanalysis.syntax import parse
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
@@ -85,28 +85,6 @@ def split(text: str, line: int = 1, indent: str = "") -> list[Block]:
         line += piece.count("\n")
         start = start if decorators else line
     return blocks
-
-
-def bindings(body: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
-    """Yield each name that the statements bind or delete in their own scope, with its line."""
-    for node in body:
-        if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            yield node.name, node.lineno
-        elif isinstance(node, (ast.Import, ast.ImportFrom)):
-            yield from ((bound_by(alias), node.lineno) for alias in node.names)
-        elif isinstance(node, ast.Name):
-            if not isinstance(node.ctx, ast.Load):
-                yield node.id, node.lineno
-        elif isinstance(node, ast.Assign):
-            yield from bindings(node.targets)
-        elif not isinstance(node, (ast.Expr, ast.Call, ast.Lambda, ast.Constant, ast.Attribute)):
-            if isinstance(node, (ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and node.name:
-                yield node.name, node.lineno
-            yield from bindings(list(ast.iter_child_nodes(node)))
-
-
-def bound_by(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
 
 
 @cache

@@ -28,8 +28,8 @@ from envdoctor.pyanalysis.calls.values import (
     Partial,
     options_of,
 )
-from envdoctor.pyanalysis.interface import dotted_name
 from envdoctor.pyanalysis.modules import Value
+from envdoctor.pyanalysis.syntax import dotted_name
 
 if TYPE_CHECKING:
     from envdoctor.pyanalysis.calls.walker import Walker

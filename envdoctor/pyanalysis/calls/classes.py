@@ -8,12 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envdoctor.model.imports import STDLIB
-from envdoctor.pyanalysis.calls.blocks import bindings
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.values import MISSING, Builtin, Class, Either, Foreign, Function, Instance
-from envdoctor.pyanalysis.interface import dotted_name
 from envdoctor.pyanalysis.modules import UNKNOWN, Value
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.syntax import bindings, dotted_name, parse
 
 _EMPTY_BASES = ("object", "Generic", "Protocol", "ABC")  # they add no member that a program calls
 _PLAIN_METACLASSES = ("type", "ABCMeta")

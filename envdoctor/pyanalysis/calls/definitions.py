@@ -10,8 +10,8 @@ from envdoctor.pyanalysis.calls.calling import call
 from envdoctor.pyanalysis.calls.expressions import evaluate
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.values import Arguments, Class, Decorated, Descriptor, Function, Overloads, options_of
-from envdoctor.pyanalysis.interface import dotted_name
 from envdoctor.pyanalysis.modules import UNKNOWN, Value
+from envdoctor.pyanalysis.syntax import dotted_name
 
 _ACCESSORS = ("setter", "getter", "deleter")
 

@@ -8,7 +8,6 @@ from functools import partial
 
 from envdoctor.data.calls import call_tables
 from envdoctor.pyanalysis.calls import classes
-from envdoctor.pyanalysis.calls.blocks import bindings
 from envdoctor.pyanalysis.calls.expressions import assign, evaluate
 from envdoctor.pyanalysis.calls.frames import NOTHING, Branch, Frame, State
 from envdoctor.pyanalysis.calls.routes import Failed, Guard
@@ -24,8 +23,8 @@ from envdoctor.pyanalysis.calls.values import (
     join,
     options_of,
 )
-from envdoctor.pyanalysis.interface import dotted_name
 from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value
+from envdoctor.pyanalysis.syntax import bindings, dotted_name
 
 _SWALLOWS = re.compile(r"(?i)raises|suppress|ignor|fail|except|error|catch(?!_warnings)|optional|attempt|try")
 _INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "GeneratorExit")

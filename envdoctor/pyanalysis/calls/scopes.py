@@ -10,11 +10,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from envdoctor.model.imports import STDLIB
-from envdoctor.pyanalysis.calls.blocks import Block, bindings, bound_by, split
+from envdoctor.pyanalysis.calls.blocks import Block, split
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.routes import Route
 from envdoctor.pyanalysis.calls.values import MISSING, Class, join, stored
 from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, is_constant
+from envdoctor.pyanalysis.syntax import bindings, bound_by
 
 if TYPE_CHECKING:
     from envdoctor.pyanalysis.calls.walker import Walker

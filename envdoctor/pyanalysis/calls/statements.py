@@ -10,7 +10,7 @@ from typing import Any
 
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls import handlers
-from envdoctor.pyanalysis.calls.blocks import Block, FunctionNode, bindings, bound_by
+from envdoctor.pyanalysis.calls.blocks import Block, FunctionNode
 from envdoctor.pyanalysis.calls.calling import mismatch_of
 from envdoctor.pyanalysis.calls.definitions import define_class, define_function
 from envdoctor.pyanalysis.calls.expressions import assign, choose, decide, evaluate, peek
@@ -30,6 +30,7 @@ from envdoctor.pyanalysis.calls.values import (
     unknown_from,
 )
 from envdoctor.pyanalysis.modules import UNKNOWN, Value
+from envdoctor.pyanalysis.syntax import bindings, bound_by
 
 _LEAVING = (ast.Return, ast.Break, ast.Continue)
 

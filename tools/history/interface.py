@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.syntax import dotted_name, parse
 
 ParameterKind = Literal["positional-only", "positional", "keyword-only", "*", "**"]
 # When a statement runs: on every import; in a branch or a handler; or only for a type checker.
@@ -142,14 +142,6 @@ def function_of(node: _FunctionNode, condition: Condition = "always") -> Functio
     if not (isinstance(returned, str) and all(part.isidentifier() for part in returned.split("."))):
         returned = None
     return Function(node.name, tuple(parameters), _heads(node.decorator_list), returned, node.lineno, condition)
-
-
-def dotted_name(node: ast.expr | None) -> str | None:
-    """Return `a.b.c` for that expression, and None for any other kind."""
-    if isinstance(node, ast.Attribute):
-        start = dotted_name(node.value)
-        return start and f"{start}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else None
 
 
 class _Scope:

@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 from envdoctor.model.codec import decode, encode
-from envdoctor.pyanalysis.interface import Import, ModuleInterface, read_interface
+from tools.history.interface import Import, ModuleInterface, read_interface
 
 KINDS = ["positional-only", "positional", "*", "keyword-only", "**"]  # in the order of inspect's
 
