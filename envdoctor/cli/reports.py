@@ -12,9 +12,11 @@ from envdoctor.model.findings import SEVERITIES
 from envdoctor.model.report import Report
 from envdoctor.render.github import render_github
 from envdoctor.render.json import render_json
+from envdoctor.render.locations import Checkout
 from envdoctor.render.markdown import render_markdown
 from envdoctor.render.sarif import render_sarif
 from envdoctor.render.text import render_text
+from envdoctor.util.folders import repository_root
 
 FORMATS = ("text", "json", "sarif", "github", "markdown")
 # Code scanning shows a result only on a file of the repository. These are where an environment is decided.
@@ -39,14 +41,25 @@ def print_report(
     elif args.format == "json":
         text = render_json(report)
     elif args.format == "sarif":
-        text = render_sarif([(report, sarif_anchor(report, getattr(args, "target", None)))])
+        text = render_sarif([(report, sarif_anchor(report, getattr(args, "target", None)))], this_checkout())
+    elif args.format == "github":
+        text = render_github(report, this_checkout(), verbose=verbose)
     else:
-        text = (render_github if args.format == "github" else render_markdown)(report, verbose=verbose)
+        text = render_markdown(report, verbose=verbose)
     write_output(text, args.output)
 
 
 def sarif_anchor(report: Report, target: str | None) -> str:
     if target and report.snapshot.origin == "listing" and os.path.isfile(target):
-        return os.path.relpath(target)
+        return os.path.relpath(target).replace(os.sep, "/")
     names = _DEFINITIONS if report.snapshot.origin == "image" else _DEFINITIONS[::-1]
     return next(filter(os.path.isfile, names), "environment")
+
+
+def this_checkout() -> Checkout:
+    """Return the repository around the working folder. Without one, paths start at that folder."""
+    try:
+        here = os.getcwd()
+    except OSError:  # it has been removed
+        here = os.sep
+    return Checkout(*(path.replace(os.sep, "/") for path in (repository_root(here) or here, here)))

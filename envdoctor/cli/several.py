@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from envdoctor.cli.output import write_output
-from envdoctor.cli.reports import sarif_anchor
+from envdoctor.cli.reports import sarif_anchor, this_checkout
 from envdoctor.model.findings import Skipped
 from envdoctor.model.report import Report, TargetResult
 from envdoctor.model.snapshot import Snapshot
@@ -41,9 +41,10 @@ def _render(results: list[TargetResult], args: argparse.Namespace) -> str:
     if args.format == "markdown":
         return several_markdown(results, verbose)
     reports = {result.target: _labelled(result) for result in results}
+    checkout = this_checkout()
     if args.format == "sarif":
-        return render_sarif([(report, sarif_anchor(report, target)) for target, report in reports.items()])
-    return "\n".join(render_github(report, verbose=verbose) for report in reports.values())
+        return render_sarif([(report, sarif_anchor(report, target)) for target, report in reports.items()], checkout)
+    return "\n".join(render_github(report, checkout, verbose=verbose) for report in reports.values())
 
 
 def _labelled(result: TargetResult) -> Report:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from envdoctor.model.findings import Finding, Location
 from envdoctor.model.report import Report
-from envdoctor.render.locations import project_location
+from envdoctor.render.locations import Checkout, project_location
 from envdoctor.render.summary import closing_line, details
 from envdoctor.util.text import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
-def render_github(report: Report, *, verbose: bool = False) -> str:
-    lines = [_annotation(report, finding) for finding in report.findings if verbose or finding.severity != "note"]
+def render_github(report: Report, checkout: Checkout, *, verbose: bool = False) -> str:
+    shown = (finding for finding in report.findings if verbose or finding.severity != "note")
+    lines = [_annotation(finding, project_location(report, finding, checkout)) for finding in shown]
     lines += (_command("notice", f"{i.finding.rule} (ignored)", [i.finding.message, i.reason]) for i in report.ignored)
     lines += (_command("notice", f"{item.check} (not checked)", [item.reason]) for item in report.skipped)
     return "\n".join([*lines, _data(f"envdoctor: {closing_line(report)}")])
 
 
-def _annotation(report: Report, finding: Finding) -> str:
+def _annotation(finding: Finding, location: Location | None) -> str:
     texts = [finding.message, *details(finding), *(finding.fix.commands if finding.fix else ())]
-    return _command(_COMMANDS[finding.severity], finding.rule, texts, project_location(report, finding))
+    return _command(_COMMANDS[finding.severity], finding.rule, texts, location)
 
 
 def _command(name: str, title: str, texts: list[str], location: Location | None = None) -> str:

@@ -12,17 +12,17 @@ from urllib.parse import quote
 from envdoctor.model.findings import Finding, Location
 from envdoctor.model.release import __version__
 from envdoctor.model.report import Report
-from envdoctor.render.locations import project_location
+from envdoctor.render.locations import Checkout, project_location
 from envdoctor.render.summary import details
 from envdoctor.util.text import printable
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 
-def render_sarif(reports: Sequence[tuple[Report, str]]) -> str:
+def render_sarif(reports: Sequence[tuple[Report, str]], checkout: Checkout) -> str:
     """Each report comes with the file on which a result is shown if it has no line in the project."""
     results = [
-        _result(finding, project_location(report, finding) or Location(anchor))
+        _result(finding, project_location(report, finding, checkout) or Location(checkout.relative(anchor) or anchor))
         for report, anchor in reports
         for finding in report.findings
     ]

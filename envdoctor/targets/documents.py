@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import sys
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,7 @@ from envdoctor.util.errors import InputError
 
 MAX_DOCUMENT = 64 * 1024 * 1024
 _FILE_NAMES: dict[str, ProjectFormat] = {"pyproject.toml": "pyproject", "setup.cfg": "setup.cfg", "Pipfile": "Pipfile"}
+_REQUIREMENTS = re.compile(r"(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$", re.IGNORECASE)
 _NO_FILES = Skipped("files", "a listing has only versions, so imports and native libraries were not examined")
 
 
@@ -32,10 +34,13 @@ def open_document(target: str) -> Snapshot:
     text = decode_text(data)
     if text is None:
         raise InputError(f"{name}: a binary file that is neither a Python nor an image")
-    if not text.strip():
+    is_requirements = _REQUIREMENTS.search(target.replace(os.sep, "/"))
+    if not (text.strip() or is_requirements):
         raise InputError(f"{name}: empty, so there is nothing to examine")
     try:
         snapshot = read_stored(text) or _project(target, text) or _listing(target, text)
+        if snapshot is None and is_requirements:
+            snapshot = _requirements(target, text)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     if snapshot is None:
@@ -60,6 +65,15 @@ def _project(target: str, text: str) -> Snapshot | None:
             "; ".join(map(str, found.project_files[0].unread)) or "it lists no dependencies for a plain install"
         )
     return None
+
+
+def _requirements(target: str, text: str) -> Snapshot | None:
+    """Parse a file that only its name shows to be a requirements file: it has bare names, or asks for nothing."""
+    file = _read_project(target, text, "requirements")
+    if any(not unread.include for unread in file.unread) and not file.requirements:
+        return None
+    found = project_listing(file)
+    return replace(found, skipped=(*found.skipped, _NO_FILES))
 
 
 def _read_project(target: str, text: str, format: ProjectFormat) -> ProjectFile:

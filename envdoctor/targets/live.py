@@ -5,16 +5,25 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import site
 import sys
+from glob import escape, glob
 
 from envdoctor.model.machine import Machine
+from envdoctor.skips import skip
 from envdoctor.targets.hints import refusal
 from envdoctor.targets.local import LocalView, portable
 from envdoctor.util.errors import InputError
+from envdoctor.util.folders import PACKAGE
 
 _PYTHONS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe", "bin/python2", "bin/pypy3")
 _PYTHON_NAME = re.compile(r"(python|pypy|graalpy|platform-python)[\d.]*[dmtuw]*(\.exe)?", re.IGNORECASE)
 _PROJECT_ENVIRONMENTS = (".venv", "venv", ".pixi/envs/default", "python_embeded")
+# All that an environment holds if it was made for the doctor, as its metadata folders spell it.
+OWN_DISTRIBUTIONS = frozenset({
+    "envdoctor", "distro", "importlib_metadata", "zipp", "nvidia_ml_py", "packaging", "tomli", "typing_extensions",
+    "rich", "markdown_it_py", "mdurl", "pygments", "commonmark", "uv", "zstandard", "pip", "setuptools", "wheel",
+})  # fmt: skip
 
 
 def live_machine(python: str) -> Machine:
@@ -40,6 +49,25 @@ def shell_python() -> str:
     raise InputError("there is no 'python' on PATH: name the environment, as in 'envdoctor check .venv'")
 
 
+def default_python() -> str:
+    """Return the Python to examine where no target is named: the shell's, unless the command's path names another.
+
+    `/opt/venv/bin/python envdoctor.pyz` means that environment, as a Dockerfile's RUN step activates none.
+    """
+    if not _may_be_meant():
+        return shell_python()
+    try:
+        shell = shell_python()
+    except InputError:
+        return sys.executable
+    if os.path.realpath(os.path.dirname(shell)) == os.path.realpath(os.path.dirname(sys.executable)):
+        return shell
+    if _is_in_environment(shell) and not (_python_was_named() and _is_in_environment(sys.executable)):
+        return shell
+    skip(f"envdoctor was started from {sys.executable}, so that was examined, and not {shell}, the Python on PATH")
+    return sys.executable
+
+
 def python_in(folder: str) -> str:
     """The interpreter of an environment, or of the one environment in a project. It may be dead."""
     for prefix in (folder, *(os.path.join(folder, name) for name in _PROJECT_ENVIRONMENTS)):
@@ -58,6 +86,28 @@ def is_python(path: str) -> bool:
     """A program, or a dead link to one, that goes by an interpreter's name."""
     names = (os.path.basename(path), os.path.basename(os.path.realpath(path)))
     return any(_PYTHON_NAME.fullmatch(name) for name in names)
+
+
+def _may_be_meant() -> bool:
+    """Return whether the doctor was started from a Python that holds more than the doctor, and is thus the user's."""
+    installed_here = PACKAGE.startswith(os.path.join(sys.prefix, "")) and _is_in_environment(sys.executable)
+    if not (_python_was_named() or installed_here) or _runs_as_a_tool():
+        return False
+    records = (path for folder in site.getsitepackages() for path in glob(os.path.join(escape(folder), "*-info")))
+    return any(os.path.basename(path).partition("-")[0].lower() not in OWN_DISTRIBUTIONS for path in records)
+
+
+def _python_was_named() -> bool:
+    """Return whether the command was `PATH/python -m envdoctor` or `PATH/python envdoctor.pyz`."""
+    main = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    is_ours = os.path.dirname(os.path.abspath(main)) in (PACKAGE, os.path.dirname(PACKAGE))
+    return is_ours and os.path.basename(main) == "__main__.py" and bool(os.path.dirname(sys.orig_argv[0]))
+
+
+def _is_in_environment(python: str) -> bool:
+    folder = os.path.dirname(python)
+    marks = (os.path.join(folder, up, mark) for up in (".", "..") for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(map(os.path.exists, marks))
 
 
 def _runs_as_a_tool() -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from typing import BinaryIO
 
@@ -11,6 +12,7 @@ from envdoctor.util.encoding import sniff_encoding
 from envdoctor.util.errors import InputError
 
 CHUNK = 1024 * 1024
+_HEAD = 4096
 _PACKED = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zXZ": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
@@ -33,8 +35,8 @@ def _read(stream: BinaryIO, name: str) -> Excerpt:
     chunk = stream.read(CHUNK)
     if packed := next((kind for magic, kind in _PACKED.items() if chunk.startswith(magic)), None):
         raise InputError(f"{name}: a binary file ({packed}), not a log: unpack it first")
-    # A log that was truncated while open starts with zeros.
-    if sniff_encoding(chunk) is None and sniff_encoding(chunk.lstrip(b"\0") or b"\0\0\0") is None:
+    # A log that was truncated while open, or that several processes wrote to, has runs of zeros among its lines.
+    if sniff_encoding(chunk) is None and not _is_text(chunk.replace(b"\0", b"")[:_HEAD]):
         raise InputError(f"{name}: a binary file, not a log")
     excerpt = Excerpt()
     while chunk:
@@ -43,3 +45,8 @@ def _read(stream: BinaryIO, name: str) -> Excerpt:
     if not excerpt.text().strip("\ufeff \t\r\n"):
         raise InputError(f"{name}: empty, so there is nothing to explain")
     return excerpt
+
+
+def _is_text(head: bytes) -> bool:
+    """Return whether there are lines, and none of the control characters that no terminal output has."""
+    return b"\n" in head and not re.search(rb"[\x01-\x06\x10-\x1a]", head)

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.targets.images import is_image, open_image
-from envdoctor.targets.live import is_python, live_machine, python_in, shell_python
+from envdoctor.targets.live import default_python, is_python, live_machine, python_in
 from envdoctor.util.errors import InputError
 
 _DOCKERFILE = re.compile(r"(.+\.)?(Docker|Container)file(\.(?!txt|json|lock)\w+)?", re.IGNORECASE)
@@ -28,7 +28,7 @@ def open_target(
 
 def _open_local(target: str | None) -> Machine | Snapshot:
     if target is None:
-        return live_machine(shell_python())
+        return live_machine(default_python())
     if os.path.isdir(target):
         return live_machine(python_in(target))
     if is_python(target) and (found := target if os.path.lexists(target) else shutil.which(target)):

@@ -1,4 +1,4 @@
-"""The user's folders for caches and for state, as the XDG specification and Windows place them."""
+"""The user's folders for caches and for state, as the XDG specification and Windows place them, and the checkout."""
 
 from __future__ import annotations
 
@@ -24,3 +24,12 @@ def _folder(variable: str, default: str, windows_suffix: str) -> str | None:
         base = os.environ.get("LOCALAPPDATA", "") if os.name == "nt" else os.path.expanduser(default)
         name += windows_suffix if os.name == "nt" else ""
     return os.path.join(base, name) if os.path.isabs(base) else None
+
+
+def repository_root(folder: str) -> str | None:
+    """Return the top of the git checkout that holds this folder."""
+    while not os.path.lexists(os.path.join(folder, ".git")):
+        if os.path.dirname(folder) == folder:
+            return None
+        folder = os.path.dirname(folder)
+    return folder

@@ -185,3 +185,26 @@ def test_the_action(broken, tmp_path):
     assert (done.returncode, done.stdout.partition("::import")[0]) == (1, "::error title=envdoctor missing-name")
     assert "**error**" in Path("summary").read_text()
     assert json.loads(Path("my report.sarif").read_text())["runs"][0]["results"]
+
+
+@pytest.mark.parametrize("text", ["ruff\nmypy\n", "black>=24\npre-commit\nsphinx\n", "-e .\n", "", "# none yet\n"])
+def test_a_requirements_file_that_pins_nothing_does_not_block_a_commit(doctor, text):
+    write_files(".", {"requirements-dev.txt": text, "requirements.txt": "six==1.16.0\n"})
+    assert doctor("check", "requirements-dev.txt", "requirements.txt").status == 0
+
+
+def test_a_requirements_file_of_prose_is_refused(doctor):
+    write_files(".", {"requirements.txt": "You will need a GPU, and some patience.\n"})
+    assert doctor("check", "requirements.txt").status == 2
+
+
+@pytest.mark.parametrize(
+    ("target", "path"), [("requirements.txt", "svc/requirements.txt"), ("../pins.txt", "pins.txt")]
+)
+def test_paths_for_ci_start_at_the_top_of_the_repository(doctor, monkeypatch, target, path):
+    pins = "-i https://example.org/simple\nnumpy==2.0.2\npandas==1.5.3\n"
+    write_files(".", {".git/HEAD": "", "svc/requirements.txt": pins, "pins.txt": pins})
+    monkeypatch.chdir("svc")
+    [result] = doctor("check", target, "--format", "sarif").json()["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == path
+    assert f"file={path},line=2" in doctor("check", os.path.abspath(target), "--format", "github").out

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import groupby, product
 from math import prod
 
+from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.history import PackageHistory, Release, package_history
 from envdoctor.data.requirements import marker_values
 from envdoctor.model.findings import Evidence, Finding
@@ -63,7 +64,9 @@ def _skip_unchecked(snapshot: Snapshot, packages: list[Package], any_checked: bo
     if packages:
         names = listed([f"{package.key}{package.constraint or ''}" for package in packages], 8)
         nothing = not (any_checked or any(package.version for package in snapshot.active.values()))
-        skip(f"not pinned to one version, and so not checked: {names}", essential=nothing)
+        # Pins of tools such as ruff would have told nothing either.
+        matters = snapshot.gpu.assumed or any(is_known_distribution(package.key) for package in packages)
+        skip(f"not pinned to one version, and so not checked: {names}", essential=nothing and matters)
     if extras := [f"{p.key}[{','.join(p.extras)}]" for p in snapshot.active.values() if p.extras]:
         skip(f"which packages these extras add was not checked: {listed(extras, 8)}")
 
