@@ -17,7 +17,12 @@ CallFaultKind = Literal["import", "attribute", "keyword", "positional", "require
 # "class": an object is of a certain class. "callback": other code calls the function. "uncaught": nothing
 # swallows the exception. "computed": no code makes the name at run time; the history says so, the files cannot.
 # "passed": no wrapper or subclass takes the arguments before they reach the function.
-ConditionKind = Literal["if", "unless", "loop", "no-return", "class", "callback", "uncaught", "computed", "passed"]
+# Only of needs. "gpu" and "no-gpu": the program finds a GPU, or none. "argument": an argument has a value that brings
+# the need. "feature": the package uses the part that has it.
+ConditionKind = Literal[
+    "if", "unless", "loop", "no-return", "class", "callback", "uncaught", "computed", "passed",
+    "gpu", "no-gpu", "argument", "feature",
+]  # fmt: skip
 
 
 @frozen

@@ -16,6 +16,7 @@ from envdoctor.model.imports import ImportFacts
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.log import LogFacts
 from envdoctor.model.native import NativeFacts
+from envdoctor.model.needs import Need
 from envdoctor.model.packages import Package, Resolution
 from envdoctor.model.project import ProjectFile
 from envdoctor.model.system import Interpreter, System
@@ -48,6 +49,7 @@ class Snapshot:
     files: tuple[FileFault, ...] | None = None
     imports: ImportFacts | None = None
     calls: tuple[CallFault, ...] | None = None  # None also where there is no program
+    needs: tuple[Need, ...] | None = None  # of the programs that were followed
     native: NativeFacts | None = None
     import_tests: ImportTestFacts | None = field(default=None, metadata={"json": "proof"})
     image: ImageFacts | None = None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from envdoctor.model.calls import CallFault
+from envdoctor.data.needs import need_rows
 from envdoctor.model.files import is_within
 from envdoctor.model.findings import PROJECT, Skipped
+from envdoctor.model.needs import CallFacts
 from envdoctor.probes.context import Context
 from envdoctor.probes.packages.inventory import Installation
 from envdoctor.pyanalysis.analysis import ImportAnalysis
@@ -37,8 +38,8 @@ def call_setting(context: Context, modules: int = 0) -> CallSetting:
     )
 
 
-def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> tuple[CallFault, ...] | None:
-    """Return the faults that wait until a program runs, or None if there is no program."""
+def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> CallFacts | None:
+    """Return the faults and the needs that wait until a program runs, or None if there is no program."""
     if not analysis.programs:
         return None
     from envdoctor.pyanalysis.calls.analysis import find_call_faults  # most checks have no program
@@ -51,9 +52,9 @@ def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> tuple[CallFau
             return True
         return module.owner in setting.editable and project is not None and is_within(module.spec.path, project)
 
-    def find() -> tuple[CallFault, ...]:
+    def find() -> CallFacts:
         modules = max(setting.modules, len(imports.modules))
-        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), modules)
+        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), modules, need_rows())
 
     skipped: list[Skipped] = []
     faults = guarded("calls", find, None, skipped)

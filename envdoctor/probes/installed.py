@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from envdoctor.model.calls import CallFault
 from envdoctor.model.findings import Skipped
 from envdoctor.model.gpu import Build, GpuFacts
 from envdoctor.model.import_tests import ImportTestOptions
 from envdoctor.model.imports import ImportFacts, Root
 from envdoctor.model.machine import Machine
+from envdoctor.model.needs import CallFacts
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.builds import probe_builds
@@ -25,7 +25,7 @@ from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.skips import guarded
 from envdoctor.util.cpus import usable_cpus
 
-_NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...], tuple[CallFault, ...] | None] = None, (), None
+_NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...], CallFacts | None] = None, (), None
 _NO_BUILDS: tuple[Build, ...] = ()
 
 
@@ -73,7 +73,8 @@ def probe_installed(
         builds=builds,
         files=files,
         imports=imports,
-        calls=calls,
+        calls=calls.faults if calls else None,
+        needs=calls.needs if calls else None,
         native=native,
         import_tests=tested,
         skipped=tuple(skipped),

@@ -7,11 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from envdoctor.model.calls import CallFault
 from envdoctor.model.files import entries, kind_of
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import ImportFacts, Root
 from envdoctor.model.integrity import FileFault
+from envdoctor.model.needs import CallFacts
 from envdoctor.model.packages import Place
 from envdoctor.probes.cache.summaries import Summaries
 from envdoctor.probes.calls import CallSetting, call_setting, probe_calls
@@ -34,7 +34,7 @@ from envdoctor.util.recursion import run_deep
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
 T = TypeVar("T")
-_Calls = tuple[CallFault, ...] | None
+_Calls = CallFacts | None
 
 
 def probe_imports(

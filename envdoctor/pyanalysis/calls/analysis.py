@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from envdoctor.data.needs import NeedRow
 from envdoctor.model.calls import CallCondition, CallFault, CallStep
+from envdoctor.model.needs import CallFacts, Need
 from envdoctor.pyanalysis.analysis import Script
-from envdoctor.pyanalysis.calls.routes import MAX_DOUBT, Condition, Failed, Failure, Route, Site
+from envdoctor.pyanalysis.calls.needs import Needs
+from envdoctor.pyanalysis.calls.routes import MAX_DOUBT, Condition, Demand, Failed, Failure, Route, Site
 from envdoctor.pyanalysis.calls.walker import ProjectTooLarge, Walker
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.skips import skip
-from envdoctor.util.text import listed
+from envdoctor.util.text import listed, unique
 
 MAX_CONDITION_TEXT = 80
+_OTHER_EXCEPTIONS = ("OSError", "ImportError", "ValueError", "AssertionError")  # that an unmet need may raise
 
 
 def find_call_faults(
@@ -25,13 +30,14 @@ def find_call_faults(
     is_project: Callable[[Module], bool],
     standalone: Container[str | None],
     modules: int,
-) -> tuple[CallFault, ...]:
-    """Return the faults that the programs may meet once they run.
+    rows: Sequence[NeedRow],
+) -> CallFacts:
+    """Return the faults that the programs may meet once they run, and those of the `rows` of needs that they reach.
 
     The `standalone` packages use no other installed one, so their own calls need not be followed.
     The budget grows with the number of `modules` that the check has imported.
     """
-    walker = Walker(imports, is_project, standalone, modules)
+    walker = Walker(imports, is_project, standalone, modules, Needs(rows, imports.runtime))
     sure: dict[Module, Failed] = {}
     try:
         for module, script in programs.items():
@@ -43,7 +49,7 @@ def find_call_faults(
     except (ProjectTooLarge, RecursionError):
         unread = [script.label for module, script in programs.items() if module not in sure]
         skip(f"the calls of {listed(unread) if unread else 'the project'} were not all followed: there are too many")
-    return tuple(_faults(walker, programs, sure))
+    return CallFacts(tuple(_faults(walker, programs, sure)), tuple(_needs(walker, programs, sure)))
 
 
 def _faults(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Module, Failed]) -> Iterator[CallFault]:
@@ -55,12 +61,7 @@ def _faults(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Mod
     def rank(item: tuple[Failure, Route]) -> tuple[bool, int, int]:
         return not is_sure(*item), item[1].doubt, len(item[1].conditions)
 
-    def step(site: Site) -> CallStep:
-        starts = programs[site.module].cell_starts if site.module in programs else ()
-        cell = bisect_right(starts, site.line)
-        line = site.line - starts[cell - 1] + 1 if cell else site.line
-        return CallStep(site.module.spec.path, line, site.function, walker.is_project(site.module), cell)
-
+    step = partial(_step, walker, programs)
     seen: set[Failure] = set()
     for failure, route in sorted(walker.found, key=rank):
         certain = is_sure(failure, route)
@@ -76,6 +77,41 @@ def _faults(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Mod
                 chain=tuple(map(step, (*route.calls, failure.site))),
                 conditions=() if certain else conditions or (CallCondition("uncaught"),),
             )
+
+
+def _needs(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Module, Failed]) -> Iterator[Need]:
+    """Yield each need once, with the likeliest route to it."""
+
+    def is_sure(demand: Demand, route: Route) -> bool:
+        return demand in sure.get((*route.calls, demand.site)[0].module, ())
+
+    def rank(item: tuple[Demand, Route]) -> tuple[bool, int]:
+        return not is_sure(*item), sum(one.kind != "gpu" for one in item[1].conditions)
+
+    step = partial(_step, walker, programs)
+    seen: set[Demand] = set()
+    for demand, route in sorted(walker.needs.worth_reporting(walker.project_sources()), key=rank):
+        conditions = [CallCondition(one.kind, _subject_of(one), step(one.site)) for one in route.conditions]
+        certain = is_sure(demand, route)
+        if demand in seen or (route.quiet and not certain and not any("gpu" in one.kind for one in conditions)):
+            continue
+        seen.add(demand)
+        conditions = [] if certain else conditions or [CallCondition("uncaught")]
+        if not all(map(route.lets_out, _OTHER_EXCEPTIONS)):
+            conditions.append(CallCondition("uncaught"))
+        yield replace(
+            demand.need,
+            chain=tuple(map(step, (*route.calls, demand.site))),
+            conditions=unique([*conditions, *demand.need.conditions]),
+            sets=walker.needs.variables,
+        )
+
+
+def _step(walker: Walker, programs: Mapping[Module, Script], site: Site) -> CallStep:
+    starts = programs[site.module].cell_starts if site.module in programs else ()
+    cell = bisect_right(starts, site.line)
+    line = site.line - starts[cell - 1] + 1 if cell else site.line
+    return CallStep(site.module.spec.path, line, site.function, walker.is_project(site.module), cell)
 
 
 def _is_likely(walker: Walker, failure: Failure, route: Route) -> bool:

@@ -45,6 +45,7 @@ MAX_OVERLOADS = 6  # whose return annotations are read
 
 def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
     """Return the result of a call. What surely goes wrong in it is added to `frame.failed`."""
+    frame.walker.needs.note_entry(frame, callee)
     if isinstance(callee, Function):
         return _call_function(frame, callee, arguments)
     if isinstance(callee, Partial):

@@ -324,7 +324,8 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     arguments = _arguments(frame, node, only_read=type(callee) is Builtin and name in _ONLY_READ)
     if name in PARSERS and len(arguments.positional) == 1 and _is_version(arguments.positional[0], name):
         return SWITCH if (release := release_of(arguments.positional[0])) is UNKNOWN else release
-    return _result(name, callee, arguments, _make_call(frame, node, callee, arguments))
+    value = _result(name, callee, arguments, _make_call(frame, node, callee, arguments))
+    return frame.walker.needs.note_call(frame, node, receiver, callee, arguments, value)
 
 
 def _callee(frame: Frame, node: ast.Call, receiver: Value) -> Value:

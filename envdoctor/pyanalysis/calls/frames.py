@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from envdoctor.model.calls import CallFault, ConditionKind
 from envdoctor.model.findings import PROJECT
-from envdoctor.pyanalysis.calls.routes import MAX_DOUBT, Condition, Failed, Failure, Route, Site
+from envdoctor.pyanalysis.calls.routes import MAX_DOUBT, Condition, Failed, Failure, Mismatch, Route, Site
 from envdoctor.pyanalysis.calls.values import (
     MISSING,
     SWITCH,
@@ -234,12 +234,12 @@ class Frame:
 
     def drop_mismatches(self) -> None:
         """Forget the mismatches of implicit calls, such as a decorator's, whose arguments nobody wrote."""
-        self.failed = frozenset(one for one in self.failed if isinstance(one, Failure) or one in self.passed_on)
+        self.failed = frozenset(one for one in self.failed if not isinstance(one, Mismatch) or one in self.passed_on)
 
     def _go_on_after(self, branch: Branch) -> None:
         if branch.quiet:
             self.route = self.route.silenced()
-        elif branch.condition:
+        if branch.condition and (self.in_project or not branch.quiet):
             self.assume(branch.condition._replace(kind="no-return"))
 
 

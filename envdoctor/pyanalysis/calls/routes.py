@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from envdoctor.model.calls import CallFault, ConditionKind
+from envdoctor.model.needs import Need
 from envdoctor.pyanalysis.calls.values import Function
 from envdoctor.pyanalysis.interpreter import nodes
 from envdoctor.pyanalysis.modules import Module
@@ -105,8 +106,20 @@ class Mismatch:
         return self.fault.exception
 
 
-# What has surely gone wrong on every path up to a statement.
-Failed = frozenset[Failure | Mismatch]
+@frozen
+class Demand:
+    """A need at one line, whatever the route to it. It counts as the fault that it would be on a machine without."""
+
+    site: Site
+    need: Need  # without its chain
+
+    @property
+    def exception(self) -> str:
+        return "RuntimeError"
+
+
+# What has surely gone wrong, or been needed, on every path up to a statement.
+Failed = frozenset[Failure | Mismatch | Demand]
 
 
 def _catches(handler: ast.ExceptHandler, exception: str) -> bool:

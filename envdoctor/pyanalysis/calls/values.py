@@ -145,6 +145,17 @@ class Instance:
     fields: dict[str, Value] = field(default_factory=dict)
 
 
+class Wrapped:
+    """What a call such as `torch.compile(model)` gives. Calling it needs something of the machine."""
+
+
+@frozen
+class Label:
+    """An object that stands for a string, as `torch.device("cuda")` does."""
+
+    text: str
+
+
 @frozen
 class Super:
     after: Class
@@ -163,7 +174,7 @@ class Arguments(NamedTuple):
 
 ANY_ARGUMENTS = Arguments(more_positional=True, more_keywords=True)
 _TRUE = (Module, Function, Class, Builtin, Partial)
-_NOT_NONE = (*_TRUE, Instance, Keywords, tuple, str, bytes, int, float)
+_NOT_NONE = (*_TRUE, Instance, Wrapped, Label, Keywords, tuple, str, bytes, int, float)
 
 
 def options_of(value: Value) -> tuple[Value, ...]:

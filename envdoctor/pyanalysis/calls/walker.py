@@ -18,6 +18,7 @@ from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.budget import Budget
 from envdoctor.pyanalysis.calls.callbacks import Callbacks
 from envdoctor.pyanalysis.calls.frames import Frame, Outcome
+from envdoctor.pyanalysis.calls.needs import Needs
 from envdoctor.pyanalysis.calls.routes import Condition, Failed, Failure, Route
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.shims import Shims
@@ -67,8 +68,9 @@ class Walker:
         is_project: Callable[[Module], bool],
         standalone: Container[str | None],
         modules: int,
+        needs: Needs,
     ) -> None:
-        self.imports, self.is_project = imports, is_project
+        self.imports, self.is_project, self.needs = imports, is_project, needs
         self._standalone = standalone
         self.budget = Budget(modules)
         self.callbacks, self.shims = Callbacks(self), Shims(imports)
@@ -123,6 +125,9 @@ class Walker:
             source = self.imports.source(module) if module.spec.kind == "source" else None
             self._scopes[module, False] = None if source is None else Scope(self, module, _decoded(source))
         return self._scopes[module, False]
+
+    def project_sources(self) -> list[str]:
+        return [scope.text for scope in self._scopes.values() if scope and self.is_project(scope.module)]
 
     def stub_of(self, module: Module) -> Scope | None:
         if (module, True) not in self._scopes:

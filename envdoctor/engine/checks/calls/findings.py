@@ -11,6 +11,7 @@ from envdoctor.model.calls import CallCondition, CallFault, CallStep
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
 from envdoctor.model.fixes import Install
 from envdoctor.model.imports import ImportFault
+from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers
 from envdoctor.util.text import unique
@@ -28,6 +29,10 @@ _CONDITIONS = {
     "computed": "nothing defines `{}` at run time",
     "passed": "the arguments reach {} as they are",
     "uncaught": "nothing catches the exception",
+    "gpu": "there is a GPU",
+    "no-gpu": "there is no GPU",
+    "argument": "the value of `{}` asks for it",
+    "feature": "{}",
 }
 
 
@@ -36,7 +41,7 @@ def failing_calls(snapshot: Snapshot) -> Iterator[Finding]:
     faults = [
         one for one in snapshot.calls or () if not (one.import_fault and _identity(one.import_fault) in on_import)
     ]
-    findings = [_placed(snapshot, fault, diagnose(snapshot, fault)) for fault in faults]
+    findings = [placed(snapshot, fault, diagnose(snapshot, fault)) for fault in faults]
     for finding in findings:
         yield _with_lowest_ceiling(finding, findings)
 
@@ -62,12 +67,13 @@ def _identity(fault: ImportFault) -> tuple[str, str, str | None]:
     return fault.importer, fault.module, fault.name
 
 
-def _placed(snapshot: Snapshot, fault: CallFault, finding: Finding) -> Finding:
+def placed(snapshot: Snapshot, fault: CallFault | Need, finding: Finding) -> Finding:
     """Add where the program fails, how it gets there, and under which conditions."""
     own = [step for step in fault.chain if step.in_project and step.path]
     location = Location(short_path(snapshot, own[-1].path), None if own[-1].cell else own[-1].line) if own else None
     where = f" at {_place(snapshot, own[-1])}" if own else ""
     evidence = [Evidence("calls", _chain(snapshot, fault), location)] if len(fault.chain) > 1 else []
+    affected = fault.package if isinstance(fault, Need) and not fault.chain else PROJECT
     if fault.conditions:
         evidence.append(Evidence("when", _conditions(snapshot, fault.conditions)))
     return replace(
@@ -75,12 +81,14 @@ def _placed(snapshot: Snapshot, fault: CallFault, finding: Finding) -> Finding:
         severity="warning" if fault.conditions and finding.severity == "error" else finding.severity,
         message=f"{_program(snapshot, fault)} {'can' if fault.conditions else 'will'} fail{where}: {finding.message}.",
         evidence=(*finding.evidence, *evidence),
-        affects=() if PROJECT in finding.subjects else (PROJECT,),
+        affects=() if affected in finding.subjects else (affected,),
         location=location,
     )
 
 
-def _program(snapshot: Snapshot, fault: CallFault) -> str:
+def _program(snapshot: Snapshot, fault: CallFault | Need) -> str:
+    if isinstance(fault, Need) and not fault.chain:
+        return snapshot.label(fault.package)
     path = short_path(snapshot, fault.chain[0].path) if fault.chain else ""
     asked = snapshot.imports.program if snapshot.imports else None
     return path if path.endswith(".py") and not path.endswith("__main__.py") else asked or path or "The program"
@@ -91,7 +99,7 @@ def _place(snapshot: Snapshot, step: CallStep) -> str:
     return f"{path}, cell {step.cell}, line {step.line}" if step.cell else f"{path}:{step.line}"
 
 
-def _chain(snapshot: Snapshot, fault: CallFault) -> str:
+def _chain(snapshot: Snapshot, fault: CallFault | Need) -> str:
     first, *rest = fault.chain
     names = [step.function or short_path(snapshot, step.path) for step in rest if "wrapper" not in step.function]
     if len(names) > MAX_STEPS_SHOWN:

@@ -1,0 +1,125 @@
+"""Which calls need what of the machine: see `tables/needs.toml`, which describes the fields."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+from envdoctor.data.tables import table
+from envdoctor.data.toml_tables import Table
+from envdoctor.model.calls import CallCondition
+from envdoctor.model.needs import Argument, Need
+from envdoctor.specs.versions import satisfies
+from envdoctor.util.records import frozen
+
+VersionOf = Callable[[str], str | None]
+_Pairs = tuple[tuple[str, str], ...]
+
+_KEYS = (
+    *("source", "package", "releases", "needs", "calls", "methods", "ordinary", "parameters", "keywords"),
+    *("when", "unless", "given", "deferred", "feature", "unless_variables", "unless_source", "unless_installed"),
+)
+
+
+@frozen
+class NeedRow:
+    packages: tuple[str, ...]
+    needs: tuple[str, ...]
+    releases: str = ""
+    calls: tuple[str, ...] = ()
+    methods: tuple[str, ...] = ()
+    ordinary: bool = False
+    parameters: tuple[str, ...] = ()
+    keywords: tuple[str, ...] = ()
+    when: _Pairs = ()
+    unless: _Pairs = ()
+    given: _Pairs = ()
+    deferred: bool = False
+    feature: str | None = None
+    unless_variables: _Pairs = ()
+    unless_source: str | None = None
+    unless_installed: tuple[str, ...] = ()
+
+    def installed(self, version_of: VersionOf) -> str | None:
+        """Return the installed package that the row applies to."""
+        if any(map(version_of, self.unless_installed)):
+            return None
+        versions = ((name, version_of(name)) for name in self.packages)
+        fitting = (name for name, one in versions if one and (not self.releases or satisfies(one, self.releases)))
+        return next(fitting, None)
+
+    def is_off(self, variable: Callable[[str], str | None]) -> bool:
+        return any(re.fullmatch(pattern, variable(name) or "") for name, pattern in self.unless_variables)
+
+    def needs_of(self, package: str, call: str = "", arguments: Iterable[Argument] = ()) -> list[Need]:
+        known = (*arguments, *(Argument(name, (value,)) for name, value in self.given))
+        conditions = (CallCondition("feature", self.feature),) if self.feature else ()
+        return [Need(kind, package, call, known, conditions=conditions) for kind in self.needs]
+
+
+@cache
+def need_rows() -> tuple[NeedRow, ...]:
+    """Return the shipped rows. The tests ensure that they have no errors."""
+    return parse_need_rows(Table(table("needs"), "", []))
+
+
+def need_words(name: str) -> list[str]:
+    """Return one of the lists at the top of the table."""
+    return list(table("needs")[name])
+
+
+def parse_need_rows(document: Table) -> tuple[NeedRow, ...]:
+    return tuple(map(_row, document.tables("need")))
+
+
+def ordinary_needs(
+    rows: Iterable[NeedRow], version_of: VersionOf, variable: Callable[[str], str | None]
+) -> Iterator[Need]:
+    """Yield the needs that the installed packages have in any ordinary use."""
+    for row in rows:
+        if row.ordinary and (package := row.installed(version_of)) and not row.is_off(variable):
+            yield from row.needs_of(package)
+
+
+def _row(row: Table) -> NeedRow:
+    row.allow(_KEYS)
+    row.require("source", "package", "needs")
+    if not any(map(row.values.get, ("calls", "methods", "ordinary"))):
+        row.add_error("calls", "is required, unless there is `methods` or `ordinary`")
+    return NeedRow(
+        row.packages("package"),
+        row.texts("needs", table("needs")["kinds"]),
+        row.range("releases") or "",
+        row.texts("calls"),
+        row.texts("methods"),
+        bool(row.typed("ordinary", bool, "true or false")),
+        row.texts("parameters"),
+        row.texts("keywords"),
+        _patterns(row, "when"),
+        _patterns(row, "unless"),
+        _pairs(row, "given"),
+        bool(row.typed("deferred", bool, "true or false")),
+        row.text("feature"),
+        _patterns(row, "unless_variables"),
+        _pattern(row, "unless_source", row.text("unless_source")),
+        row.packages("unless_installed"),
+    )
+
+
+def _pairs(row: Table, key: str) -> _Pairs:
+    child = row.child(key, row.typed(key, dict, "a table") or {})
+    return tuple((name, text) for name in child.values if (text := child.text(name)) is not None)
+
+
+def _patterns(row: Table, key: str) -> _Pairs:
+    return tuple((name, text) for name, text in _pairs(row, key) if _pattern(row, f"{key}.{name}", text))
+
+
+def _pattern(row: Table, key: str, text: str | None) -> str | None:
+    try:
+        re.compile(text or "")
+    except re.error as error:
+        row.add_error(key, f"not a regular expression: {error}")
+        return None
+    return text

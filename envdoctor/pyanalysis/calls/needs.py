@@ -1,0 +1,275 @@
+"""Notes the calls that need something of the machine, as the rows of `tables/needs.toml` describe them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from envdoctor.data.distributions import import_name
+from envdoctor.data.needs import NeedRow, need_words
+from envdoctor.model.calls import ConditionKind
+from envdoctor.model.needs import Argument
+from envdoctor.pyanalysis.calls.frames import Frame
+from envdoctor.pyanalysis.calls.routes import Condition, Demand, Route, Site
+from envdoctor.pyanalysis.calls.spelling import Spelling
+from envdoctor.pyanalysis.calls.values import (
+    MISSING,
+    Arguments,
+    Class,
+    Decorated,
+    Foreign,
+    Function,
+    Label,
+    Partial,
+    Wrapped,
+    each,
+    is_assumed,
+    is_switch,
+    options_of,
+)
+from envdoctor.pyanalysis.finder import Runtime
+from envdoctor.pyanalysis.modules import UNKNOWN, Value, is_constant
+from envdoctor.pyanalysis.syntax import dotted_name
+
+MAX_VALUE_TEXT = 120  # a longer string is source code, or data
+MAX_VALUES = 12
+
+_Match = tuple[NeedRow, str, str]  # a row, the installed package, and the call as the row spells it
+_Pending = tuple[Demand, Route]
+
+
+class Needs:
+    def __init__(self, rows: Sequence[NeedRow], runtime: Runtime) -> None:
+        self.found: list[_Pending] = []
+        self.variables: tuple[str, ...] = ()  # that the project sets
+        self._rows: dict[Demand, NeedRow] = {}
+        self._by_last_name: dict[str, list[_Match]] = {}
+        self._labels, self._returning_self = need_words("labels"), need_words("returning_self")
+        for row in rows:
+            if (package := row.installed(runtime.version_of)) and not row.is_off(runtime.variables.get):
+                for name in (*row.calls, *(f".{method}" for method in row.methods)):
+                    self._by_last_name.setdefault(name.rpartition(".")[2], []).append((row, package, name))
+        self._wrapped: dict[Wrapped, list[_Pending]] = {}
+
+    def note_call(
+        self, frame: Frame, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments, value: Value
+    ) -> Value:
+        """Note the needs of a call that gave `value`, and return what it gives for the purposes of later needs."""
+        if not (self._by_last_name and _counts(frame)):
+            return value
+        if isinstance(node.func, ast.Subscript) and dotted_name(node.func.value):  # kernel[grid](...)
+            self.note_entry(frame, frame.walker.evaluate(frame, node.func.value))
+            frame.line = node.lineno
+        last = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        if not (frame.in_project or last in self._by_last_name):
+            return value
+        if last in self._returning_self and any(isinstance(one, Wrapped) for one in options_of(receiver)):
+            value = each(receiver, lambda one: one if isinstance(one, Wrapped) else UNKNOWN)
+        spelling = _spelling(frame)
+        names = {name for name in (spelling.imported_name(node.func), *_defined_names(callee)) if name}
+        if not names.isdisjoint(self._labels) and arguments.positional:
+            return each(arguments.positional[0], lambda one: Label(one) if isinstance(one, str) else one)
+        if frame.in_project and isinstance(node.func, ast.Attribute) and not _is_own(frame, callee):
+            names.add(f".{last}")
+        for row, package, name in self._matches(frame, names):
+            pending = list(self._demands(frame, spelling, node, arguments, (row, package, name)))
+            if not row.deferred:
+                for demand, route in pending:
+                    self._reach(frame, demand, route, sure=route is frame.route)
+            elif pending and (
+                node.args or arguments.keywords.keys() & row.parameters[:1]
+            ):  # otherwise it makes a decorator
+                value = self._wrap(frame, pending)
+        return value
+
+    def note_entry(self, frame: Frame, callee: Value) -> None:
+        """Note the needs that were put off until this function, or what a call wrapped, is called."""
+        if isinstance(callee, Wrapped):
+            for demand, made in self._wrapped[callee]:
+                later = (one for one in frame.route.conditions if one not in made.conditions and one.kind != "class")
+                route = frame.route._replace(calls=made.calls, conditions=(*made.conditions, *later))
+                self._reach(frame, demand, route, sure=not made.conditions)
+            return
+        function = callee.function if isinstance(callee, Decorated) else callee
+        for decorator in function.node.decorator_list if isinstance(function, Function) else ():
+            named = getattr(decorator, "func", decorator)
+            last = getattr(named, "attr", None) or getattr(named, "id", "")
+            if last in self._by_last_name and _counts(frame):
+                self._note_decorator(frame, function, decorator)
+
+    def worth_reporting(self, sources: Sequence[str]) -> Iterator[_Pending]:
+        """Yield the needs that the project's `sources` neither turn off nor provide for."""
+        variables = set().union(*map(_variables_set_by, sources)) if self.found else set()
+        self.variables = tuple(sorted(variables))
+        for demand, route in self.found:
+            row = self._rows[demand]
+            tests = [ast.unparse(one.subject) for one in route.conditions if isinstance(one.subject, ast.AST)]
+            if (
+                route.lets_out(demand.exception)
+                and variables.isdisjoint(dict(row.unless_variables))
+                and not (row.unless_source and any(re.search(row.unless_source, text) for text in sources))
+                and not any(word in test for test in tests for word in need_words("tool_tests"))
+            ):
+                yield demand, route
+
+    def _note_decorator(self, frame: Frame, function: Function, decorator: ast.expr) -> None:
+        spelling = Spelling(function.scope.binders, function.closure.function if function.closure else None)
+        call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
+        written = {one.arg: getattr(one.value, "value", UNKNOWN) for one in call.keywords if one.arg}
+        keywords = {name: value if is_constant(value) else UNKNOWN for name, value in written.items()}
+        arguments = Arguments((), keywords, more_keywords=len(keywords) < len(call.keywords))
+        for match in self._matches(frame, {spelling.imported_name(call.func) or ""}):
+            for demand, route in self._demands(frame, spelling, call, arguments, match) if match[0].deferred else ():
+                self._reach(frame, demand, route, sure=route is frame.route)
+
+    def _matches(self, frame: Frame, names: set[str]) -> Iterator[_Match]:
+        for last in sorted({name.rpartition(".")[2] for name in names}):
+            for row, package, name in self._by_last_name.get(last, ()):
+                if name in names and (name[0] != "." or import_name(package) in frame.walker.imports.modules):
+                    yield row, package, name
+        for row, package, name in self._by_last_name.get("*", ()) if frame.in_project else ():
+            if below := sorted((one for one in names if one.startswith(name[:-1])), key=lambda one: (len(one), one)):
+                yield row, package, below[0]
+
+    def _demands(
+        self, frame: Frame, spelling: Spelling, node: ast.Call, arguments: Arguments, match: _Match
+    ) -> Iterator[_Pending]:
+        row, package, name = match
+        known = {one.name: (one, value) for one, value in _arguments(spelling, row, node, arguments)}
+        route = frame.route
+        for wanted, tests in ((True, row.when), (False, row.unless)):
+            for parameter, pattern in tests:
+                argument, value = known.get(parameter, (Argument(parameter), MISSING))
+                answers = {bool(re.fullmatch(pattern, text)) == wanted for text in argument.values}
+                if value is MISSING and not wanted:
+                    continue
+                if True not in answers and (wanted or argument.exact):
+                    return
+                if False in answers or not argument.exact:
+                    on_gpu = wanted and is_switch(value) and _tests_gpu(frame.scope.top.text)
+                    route = route.under(frame.condition("gpu" if on_gpu else "argument", parameter), counts=False)
+        for need in row.needs_of(package, name, (argument for argument, _ in known.values())):
+            demand = Demand(frame.site(), need)
+            self._rows[demand] = row
+            yield demand, route
+
+    def _wrap(self, frame: Frame, pending: list[_Pending]) -> Value:
+        """Return a value that raises the needs when it is called. Code that is not followed may call it too."""
+        wrapped = Wrapped()
+        self._wrapped[wrapped] = pending
+        if frame.in_project:
+            called = frame.condition("callback", "the result")
+            self.found += (
+                (demand, _with_gpu_tests(frame, route.under(called, counts=False))) for demand, route in pending
+            )
+        return wrapped
+
+    def _reach(self, frame: Frame, demand: Demand, route: Route, *, sure: bool) -> None:
+        if sure:
+            frame.failed |= {demand}
+        self.found.append((demand, _with_gpu_tests(frame, route)))
+
+
+def _counts(frame: Frame) -> bool:
+    """Whether a call is one that the program makes. In a library, only what is behind no branch is."""
+    if frame.in_project:
+        return frame.scope.top.frame is not None
+    return bool(frame.route.calls) and not (frame.route.quiet or frame.route.doubt or frame.resolving)
+
+
+def _spelling(frame: Frame) -> Spelling:
+    return Spelling(frame.scope.top.binders, frame.function)
+
+
+def _defined_names(callee: Value) -> Iterator[str]:
+    """Yield the name by which the callee is defined, for a call through an alias or on an object."""
+    while isinstance(callee, (Partial, Decorated)):
+        callee = callee.callee if isinstance(callee, Partial) else callee.function
+    if isinstance(callee, Foreign):
+        yield callee.dotted
+    elif isinstance(callee, (Function, Class)):
+        yield f"{(callee.scope if isinstance(callee, Function) else callee.body).module.name}.{callee.name}"
+
+
+def _is_own(frame: Frame, callee: Value) -> bool:
+    function = callee.callee if isinstance(callee, Partial) else callee
+    return isinstance(function, Function) and frame.walker.is_project(function.scope.module)
+
+
+def _arguments(
+    spelling: Spelling, row: NeedRow, node: ast.Call, arguments: Arguments
+) -> Iterator[tuple[Argument, Value]]:
+    values = {**dict(zip(row.parameters, arguments.positional, strict=False)), **arguments.keywords}
+    nodes = {**dict(zip(row.parameters, node.args, strict=False)), **{k.arg or "": k.value for k in node.keywords}}
+    for name in (*row.parameters, *row.keywords):
+        if name == "_" or (row.deferred and name in row.parameters[:1]):
+            continue
+        if name in values:
+            yield _argument(spelling, name, values[name], nodes.get(name)), values[name]
+        elif arguments.more_keywords or (arguments.more_positional and name in row.parameters):
+            yield Argument(name, exact=False), UNKNOWN
+
+
+def _argument(spelling: Spelling, name: str, value: Value, node: ast.expr | None) -> Argument:
+    items = [item for one in options_of(value) for item in (one if isinstance(one, tuple) else (one,))]
+    items = [one.text if isinstance(one, Label) else one for one in items]
+    constants = [one for one in items if is_constant(one)]
+    exact = len(constants) == len(items) and not is_assumed(value)
+    if node is not None and not exact and (not constants or isinstance(value, tuple)):
+        # Paths are put together and lists are stored, and then only the source shows their parts.
+        constants += (one.value for one in spelling.parts(node) if isinstance(one, ast.Constant))
+    texts = dict.fromkeys(
+        text if len(text) <= MAX_VALUE_TEXT and "\n" not in text else "…" for text in map(str, constants)
+    )
+    return Argument(name, tuple(texts)[:MAX_VALUES], exact and len(texts) <= MAX_VALUES)
+
+
+def _tests_gpu(source: str) -> bool:
+    return any(f"{name}(" in source for name in need_words("gpu_tests"))
+
+
+def _with_gpu_tests(frame: Frame, route: Route) -> Route:
+    """Return the route with the tests of whether there is a GPU as conditions of their own kind."""
+    return route._replace(conditions=tuple(new for one in route.conditions for new in _split(frame, one)))
+
+
+def _split(frame: Frame, condition: Condition) -> Iterator[Condition]:
+    test, scope = condition.subject, frame.walker.scope_of(condition.site.module)
+    if not (isinstance(test, ast.expr) and scope and condition.kind in ("if", "unless", "no-return")):
+        yield condition
+        return
+    spelling = Spelling(scope.binders, _function_at(frame, condition.site))
+    holds, whole = condition.kind == "if", True
+    while True:
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            test, holds = test.operand, not holds
+        elif isinstance(test, ast.Name) and len(values := spelling.assigned(test.id)) == 1 and _is_test(values[0]):
+            test = values[0]
+        elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if holds else ast.Or):
+            test, whole = next((one for one in test.values if _is_test(one)), test.values[0]), False
+        else:
+            break
+    kind: ConditionKind = "gpu" if holds else "no-gpu"
+    is_gpu_test = isinstance(test, ast.Call) and _tests_gpu(f"{dotted_name(test.func)}(")
+    if is_gpu_test:
+        yield condition._replace(kind=kind)
+    if not (is_gpu_test and whole):
+        yield condition
+
+
+def _is_test(node: ast.expr) -> bool:
+    return _tests_gpu(ast.unparse(node))
+
+
+def _function_at(frame: Frame | None, site: Site) -> Function | None:
+    while frame is not None and (frame.module, frame.name) != (site.module, site.function):
+        frame = frame.caller
+    return frame.function if frame else None
+
+
+def _variables_set_by(source: str) -> set[str]:
+    """Return the variables that a module may set: the upper-case strings in its statements about the environment."""
+    statements = re.findall(r"(?:environ\s*\[[^\]\n]*\]\s*\+?=[^=]|(?:environ\.setdefault|putenv)\(\s*\S*)", source)
+    statements += re.findall(r"environ(?:\.update\(|\s*\|=)[^)}]*|(?:environ\.pop\(|del os\.environ\[)\s*\S*", source)
+    return {name for text in statements for name in re.findall(r"\b[A-Z][A-Z0-9_]+\b", text)}
