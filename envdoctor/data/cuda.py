@@ -29,6 +29,13 @@ class NvmlError(NamedTuple):
     fault: DriverFault | None  # None: it says nothing about the GPU
 
 
+class InitError(NamedTuple):
+    label: str  # as programs print it
+    advice: str
+    variables: tuple[str, ...]  # that can cause it
+    subjects: tuple[str, ...]
+
+
 @cache
 def cuda_releases() -> tuple[CudaRelease, ...]:
     """Return the known releases, oldest first."""
@@ -78,6 +85,15 @@ def nvml_error(code: int) -> NvmlError:
     """Return what one of NVML's status codes means. One that is not listed means that the driver does not work."""
     row = table("cuda")["nvml_errors"].get(str(code), {"text": f"error {code}", "fault": "nvml-error"})
     return NvmlError(row["text"], row.get("fault"))
+
+
+def init_error(code: int) -> InitError:
+    """Return what it means when cuInit fails with this code."""
+    rows = table("cuda")["init_errors"]
+    row = rows.get(str(code), {})
+    label = f"Error {code}: {row['text']}" if row else f"Error {code}"
+    advice = row.get("advice", rows["999"]["advice"])
+    return InitError(label, advice, tuple(row.get("variables", ())), tuple(row.get("subjects", ())))
 
 
 def _row_for(section: str, cuda: str) -> dict[str, str]:

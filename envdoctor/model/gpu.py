@@ -19,6 +19,7 @@ class Device:
     gfx: str | None = None  # AMD's target: "gfx942"
     gfx_override: str | None = None  # the value of HSA_OVERRIDE_GFX_VERSION that applies to it
     fault: Literal["no-mig-instance", "fabric-not-ready"] | None = None
+    held_percent: int | None = None  # of its memory, by other processes; stated only when that is most of it
 
     @property
     def architecture(self) -> str | None:
@@ -46,6 +47,26 @@ class AmdFacts:
 
 
 @frozen
+class DriverLibrary:
+    """The libcuda that programs will load, and what it said when it was started."""
+
+    path: str | None = None  # None: the loader's model found none, or could not be asked
+    via: str | None = None  # what chose it: "LD_LIBRARY_PATH", "LD_PRELOAD", "ld.so.cache"
+    entry: str | None = None  # of that variable
+    version: str | None = None  # of the driver that it belongs to, by its file's name
+    flaw: Literal["stub", "unloadable"] | None = None
+    detail: str | None = None  # why it does not load
+    hides: str | None = None  # the next copy that the loader would take
+    status: int | None = None  # of cuInit
+    device_count: int | None = None
+    uvm: Literal["missing", "no-permission"] | None = None  # /dev/nvidia-uvm, looked at only if cuInit fails
+
+    @property
+    def works(self) -> bool:
+        return self.status == 0 and bool(self.device_count)
+
+
+@frozen
 class GpuFacts:
     """The GPUs of every vendor. The fields about a driver describe NVIDIA's."""
 
@@ -63,6 +84,7 @@ class GpuFacts:
     order_assumed: bool = False  # which GPUs are hidden rests on a guess at CUDA's numbering
     compat_loaded: str | None = None  # cuda-compat's libcuda, if the loader finds it before the driver's own
     amd: AmdFacts | None = None  # None where AMD's driver cannot be examined
+    libcuda: DriverLibrary | None = None
 
     @property
     def must_work(self) -> bool:

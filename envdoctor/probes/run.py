@@ -70,7 +70,7 @@ def collect(
         found = cached(machine, key, view, probe)
     else:
         found = probe()
-    image = guarded("cuda-compat", lambda: probe_compat(machine), machine.image, skipped)
+    image = guarded("cuda-compat", lambda: probe_compat(machine, gpu.compat_loaded), machine.image, skipped)
     skipped += found.skipped
     snapshot = replace(
         found,

@@ -116,6 +116,7 @@ def _machine_rows(snapshot: Snapshot) -> Iterator[Row]:
         [
             gpu.driver_version,
             gpu.driver_cuda and f"supports CUDA {gpu.driver_cuda}",
+            gpu.libcuda and gpu.libcuda.works and f"CUDA sees {counted(gpu.libcuda.device_count or 0, 'GPU')}",
             gpu.library_version and f"its libraries are {gpu.library_version}",
             gpu.fault not in (None, "no-driver") and f"fault: {gpu.fault}",
             gpu.amd and gpu.amd.driver_version and f"amdgpu {gpu.amd.driver_version}",

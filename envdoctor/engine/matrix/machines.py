@@ -33,6 +33,9 @@ def on_machine(
     if gpu is not None:
         facts = replace(facts, devices=tuple(map(_device, gpu.split(","))), named=True)
         facts = replace(facts, selection=None, order_assumed=False, amd=None)
+    own = snapshot.gpu.libcuda
+    if own and own.entry is not None and (own.flaw or snapshot.origin != "live"):  # its variables go along with it
+        facts = replace(facts, libcuda=replace(own, hides=None, status=None, device_count=None, uvm=None))
     return replace(
         snapshot,
         gpu=replace(facts, assumed=True, required=require_gpu),

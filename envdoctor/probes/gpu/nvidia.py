@@ -1,4 +1,4 @@
-"""NVIDIA's driver and GPUs, from NVML and from the kernel module's files."""
+"""NVIDIA's driver and GPUs, from NVML, from libcuda and from the kernel module's files."""
 
 from __future__ import annotations
 
@@ -13,16 +13,18 @@ from envdoctor.data.cuda import nvml_error
 from envdoctor.model.files import FileView, entries, kind_of, read_text
 from envdoctor.model.gpu import Device, GpuFacts
 from envdoctor.model.machine import Machine
+from envdoctor.probes.gpu.libcuda import find_libcuda, with_answer
 from envdoctor.probes.gpu.visible_devices import select_devices
 from envdoctor.probes.system.search_paths import search_path, system_folders
 from envdoctor.skips import skip
 from envdoctor.util.child import run_child
 
-TIME_LIMIT = 10.0  # seconds; without persistence mode, waking eight GPUs takes several
+TIME_LIMIT = 15.0  # seconds; without persistence mode, waking eight GPUs takes several
 
 _NVML = "libnvidia-ml.so.1"
 _VERSION = r"(?<![\w.])\d{2,4}\.\d+(?:\.\d+)?(?![\w.])"
 _LIBRARY_NOT_FOUND = 12
+_MOST = 2 / 3  # of a GPU's memory
 # The child is isolated and is given the doctor's own path, so that it finds pynvml in a zipapp too, and
 # neither PYTHONPATH nor the project's folder can supply a module of the standard library.
 _BOOTSTRAP = "import sys; sys.path += sys.argv[1:]; from envdoctor.probes.gpu.nvml_child import main; main()"
@@ -30,7 +32,7 @@ _BOOTSTRAP = "import sys; sys.path += sys.argv[1:]; from envdoctor.probes.gpu.nv
 
 def probe_nvidia(machine: Machine) -> GpuFacts:
     if not machine.live:
-        return GpuFacts()
+        return GpuFacts(libcuda=find_libcuda(machine, has_driver=False))
     if sys.platform == "darwin":
         return GpuFacts(devices=())
     view = machine.view
@@ -38,27 +40,33 @@ def probe_nvidia(machine: Machine) -> GpuFacts:
     is_jetson, has_device = (bool(kind_of(view, path)) for path in ("/etc/nv_tegra_release", "/dev/nvidiactl"))
     if library is None and module is None:
         # NVML is not part of a Jetson's driver, nor of a container that was given only `compute`.
-        return GpuFacts(devices=None if is_jetson or has_device else ())
-    answer = _ask_nvml(machine)
-    cuda, error = answer.get("cuda"), answer.get("error")
-    facts = GpuFacts(answer.get("driver") or module, f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None)
+        devices = None if is_jetson or has_device else ()
+        return GpuFacts(devices=devices, libcuda=find_libcuda(machine, has_driver=False))
+    answer = _ask_driver(machine)
+    libcuda = with_answer(find_libcuda(machine, has_driver=True), answer, machine)
+    error, works = answer.get("error"), bool(libcuda and libcuda.works)
+    # NVML passes on the level of whichever libcuda it finds, and one that does not start is not the driver's.
+    unfit = libcuda and (libcuda.flaw or (libcuda.status and libcuda.version not in (None, answer.get("driver"))))
+    cuda = answer["libcuda"]["cuda"] if works else None if unfit else answer.get("cuda")
+    level = f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None
+    facts = GpuFacts(answer.get("driver") or module, level, libcuda=libcuda)
     if "devices" in answer:
-        return _with_devices(facts, answer["devices"], machine)
-    if error == _LIBRARY_NOT_FOUND and not has_device:
+        return _with_devices(replace(facts, unanswered="libcuda" not in answer), answer["devices"], machine)
+    if error == _LIBRARY_NOT_FOUND and not (has_device or works):
         return GpuFacts(devices=())  # a container that was given no GPU still sees its host's /proc
     facts = replace(facts, devices=_listed_devices(view))
     if error is None:
-        return replace(facts, unanswered=True)
+        return replace(facts, unanswered=not works)
     known = nvml_error(error)
     if library and "/stubs/" in library:
         skip(f"{library} is the toolkit's stub, which hides the real library")
-    elif known.fault is None or is_jetson:  # NVML can fail on a Jetson where CUDA works
+    elif known.fault is None or is_jetson or (works and known.fault != "mismatch"):  # NVML can fail where CUDA works
         skip(f"NVML could not start: {known.text}")
     else:
         named = re.search(_VERSION, view.realpath(library).rpartition(".so.")[2]) if library else None
         library_version = named[0] if named and named[0] != module else None
         return replace(facts, fault=known.fault, nvml_error=known.text, library_version=library_version)
-    return replace(facts, unanswered=True)
+    return replace(facts, unanswered=not works)
 
 
 def _find_nvml(machine: Machine) -> str | None:
@@ -89,7 +97,7 @@ def _listed_devices(view: FileView) -> tuple[Device, ...] | None:
     return tuple(Device(model[1] if model else None) for model in models) or None
 
 
-def _ask_nvml(machine: Machine) -> dict[str, Any]:
+def _ask_driver(machine: Machine) -> dict[str, Any]:
     from importlib.util import find_spec
 
     specs = [spec for name in ("envdoctor", "pynvml") if (spec := find_spec(name)) and spec.origin]
@@ -105,14 +113,14 @@ def _ask_nvml(machine: Machine) -> dict[str, Any]:
         return {}
     answer: dict[str, Any] = {}
     for line in done.stdout.splitlines():
-        if re.fullmatch(r'\{"(error|driver|devices)":.*\}', line):  # NVML's stub prints a banner
+        if re.fullmatch(r'\{"(error|driver|devices|libcuda)":.*\}', line):  # NVML's stub prints a banner
             answer |= json.loads(line)
     if done.status is None:
         skip(f"the NVIDIA driver gave no answer in {TIME_LIMIT:g} s; if nvidia-smi hangs too, reboot")
     elif done.status:
         detail = done.stderr.strip().rpartition("\n")[2] or f"status {done.status}"
         advice = "; reinstall nvidia-ml-py beside envdoctor" if "pynvml" in detail else ""
-        skip(f"asking NVML ended in a crash ({detail}){advice}")
+        skip(f"asking the driver ended in a crash ({detail}){advice}")
     return answer
 
 
@@ -130,16 +138,21 @@ def _with_devices(facts: GpuFacts, answers: list[dict[str, Any]], machine: Machi
         measured = all(one["speed"] for one in usable)
         usable.sort(key=lambda one: [one["speed"]] if measured else one["capability"] or [], reverse=True)
     chosen, selection = select_devices(visible, [one["uuid"] for one in usable])
+    if facts.libcuda and facts.libcuda.works and (facts.libcuda.device_count or 0) > len(chosen):
+        chosen, selection = list(range(len(usable))), None  # CUDA reads the variable otherwise than we do
     no_fabric = bool(usable) and _lacks_fabric_manager(machine.view)
+    # Called from a program that has started CUDA, the memory in use may be that program's own.
+    others = "/libcuda.so" not in (read_text(machine.view, "/proc/self/maps") or "")
     return replace(
         facts,
-        devices=tuple(_device(one, index not in chosen, no_fabric) for index, one in enumerate(usable)),
+        devices=tuple(_device(one, index not in chosen, no_fabric, others) for index, one in enumerate(usable)),
         selection=selection,
         order_assumed=by_speed and 0 < len(chosen) < len(usable) and "GPU-" not in (visible or ""),
     )
 
 
-def _device(answer: dict[str, Any], hidden: bool, no_fabric: bool) -> Device:
+def _device(answer: dict[str, Any], hidden: bool, no_fabric: bool, used_by_others: bool) -> Device:
+    used = (answer["used"] or 0) / answer["memory"] if answer["memory"] and used_by_others else 0
     waits = answer["fabric_ready"] is False or (no_fabric and answer["fabric_ready"] is None)
     return Device(
         answer["name"],
@@ -147,6 +160,7 @@ def _device(answer: dict[str, Any], hidden: bool, no_fabric: bool) -> Device:
         answer["memory"] // 2**20 if answer["memory"] else None,
         hidden=hidden,
         fault="fabric-not-ready" if waits else "no-mig-instance" if answer["empty_mig"] else None,
+        held_percent=min(round(100 * used), 100) if used > _MOST else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Asks NVML about the driver and the GPUs, and prints what it learns as lines of JSON.
+"""Asks NVML and libcuda about the driver and the GPUs, and prints what it learns as lines of JSON.
 
 It runs in a child process, because a broken driver can hang or crash its caller. Each line is flushed, so that
 what was learned before a hang is kept.
@@ -13,7 +13,7 @@ import json
 import struct
 import sys
 from collections.abc import Callable
-from ctypes import byref, c_uint, c_void_p, create_string_buffer
+from ctypes import CDLL, byref, c_uint, c_void_p, create_string_buffer
 from typing import Any
 
 _NOT_FOUND, _GPU_IS_LOST, _RESET_REQUIRED = 6, 15, 16
@@ -24,6 +24,27 @@ _FABRIC = struct.Struct("I16xi4xB3x4x")
 
 
 def main() -> None:
+    try:
+        _ask_nvml()
+    finally:  # NVML is still running, so the GPUs need not wake a second time
+        _ask_libcuda()
+
+
+def _ask_libcuda() -> None:
+    """Start CUDA as a program does. No context is made, so no memory of a GPU is taken."""
+    version, count = c_uint(), c_uint()
+    try:
+        library = CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        status = library.cuInit(0)
+        if status == 0:
+            status = library.cuDriverGetVersion(byref(version)) or library.cuDeviceGetCount(byref(count))
+    except (OSError, AttributeError) as error:
+        _say(libcuda={"error": str(error)})
+    else:
+        _say(libcuda={"status": status, "cuda": version.value, "count": count.value})
+
+
+def _ask_nvml() -> None:
     import pynvml
 
     nvml = sys.modules[pynvml.nvmlInit.__module__]  # the distribution `pynvml` had a package around it
@@ -58,6 +79,7 @@ def _device(nvml: Any, handle: Any) -> dict[str, Any]:
         "uuid": _ask(nvml, nvml.nvmlDeviceGetUUID, handle),
         "capability": _integers(nvml, "nvmlDeviceGetCudaComputeCapability", handle, count=2),
         "memory": memory.total if memory else None,
+        "used": memory.used if memory else None,
         "speed": cores[0] * clock[0] if cores and clock else None,
         "empty_mig": _has_empty_mig(nvml, handle),
         "fabric_ready": _is_fabric_ready(nvml, handle),

@@ -17,4 +17,4 @@ def probe_gpus(machine: Machine) -> GpuFacts:
     # A list of AMD's alone would say that NVIDIA's driver has no GPU.
     unlisted = nvidia.devices is None and bool(nvidia.driver_version or not amd.devices)
     devices = None if unlisted else (*(nvidia.devices or ()), *(amd.devices or ()))
-    return replace(nvidia, devices=devices, amd=amd.amd, compat_loaded=loaded_compat(machine))
+    return replace(nvidia, devices=devices, amd=amd.amd, compat_loaded=loaded_compat(machine, nvidia.libcuda))

@@ -32,7 +32,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned i, gpu **out) { *out = &gpus[i]; retu
 int nvmlDeviceGetName(gpu *one, char *out, unsigned size) { snprintf(out, size, "%s", one->name); return 0; }
 int nvmlDeviceGetUUID(gpu *one, char *out, unsigned size) { snprintf(out, size, "GPU-%d", (int)(one - gpus)); return 0; }
 int nvmlDeviceGetCudaComputeCapability(gpu *one, int *major, int *minor) { *major = one->major; *minor = one->minor; return 0; }
-int nvmlDeviceGetMemoryInfo(gpu *one, memory *out) { out->total = 16ULL << 30; return number(one, "query=%d"); }
+int nvmlDeviceGetMemoryInfo(gpu *one, memory *out) { out->total = 16ULL << 30; out->used = (long long)number(one, "used=%d") << 30; return number(one, "query=%d"); }
 int nvmlDeviceGetNumGpuCores(gpu *one, unsigned *out) { return (*out = number(one, "cores=%d")) ? 0 : 3; }
 int nvmlDeviceGetMaxClockInfo(gpu *one, int clock, unsigned *out) { *out = 1500; return 0; }
 int nvmlDeviceGetMigMode(gpu *one, unsigned *now, unsigned *next) { *now = *next = 1; return strncmp(one->state, "mig", 3) ? 3 : 0; }

@@ -6,17 +6,19 @@ from envdoctor.engine.checks.gpu.amd import amd_access, gfx_override, integrated
 from envdoctor.engine.checks.gpu.architectures import gpu_architecture
 from envdoctor.engine.checks.gpu.coverage import gpu_coverage
 from envdoctor.engine.checks.gpu.cudnn import cudnn_architecture, cudnn_version
-from envdoctor.engine.checks.gpu.devices import device_state, shared_memory, visible_devices
-from envdoctor.engine.checks.gpu.driver_state import driver_state, forward_compatibility
+from envdoctor.engine.checks.gpu.devices import device_state, held_memory, shared_memory, visible_devices
+from envdoctor.engine.checks.gpu.driver_library import driver_library
+from envdoctor.engine.checks.gpu.driver_state import driver_state
 from envdoctor.engine.checks.gpu.driver_version import driver_age, driver_for_gpu
 from envdoctor.engine.checks.gpu.libraries import runtime_libraries
 
 CHECKS: tuple[Check, ...] = (
     driver_state,
-    forward_compatibility,
+    driver_library,
     device_state,
     amd_access,
     visible_devices,
+    held_memory,
     driver_for_gpu,
     driver_age,
     gpu_architecture,

@@ -54,6 +54,23 @@ def device_state(snapshot: Snapshot) -> Iterator[Finding]:
             )
 
 
+def held_memory(snapshot: Snapshot) -> Iterator[Finding]:
+    """Programs take the first GPU unless they are told otherwise."""
+    usable = () if snapshot.gpu.assumed else usable_devices(snapshot, cuda)
+    held = [device for device in usable if device.held_percent]
+    if held and builds_for("cuda", snapshot):
+        which = "the GPU" if len(usable) == 1 else f"{len(held)} of {counted(len(usable), 'GPU')}"
+        choose = f" Or choose a free GPU with {cuda.VISIBLE_DEVICES}." if len(held) < len(usable) else ""
+        yield Finding(
+            "gpu-memory-held",
+            "warning" if usable[0].held_percent else "note",
+            ("gpu",),
+            f"Other processes hold most of the memory of {which}, so a program may fail with 'CUDA out of memory'.",
+            evidence=tuple(Evidence("gpu", f"{one.name}: {one.held_percent}% of {one.memory_mib} MiB") for one in held),
+            fix=Fix(f"See which with nvidia-smi, on the host, and wait for them or end your own.{choose}"),
+        )
+
+
 def visible_devices(snapshot: Snapshot) -> Iterator[Finding]:
     gpu = snapshot.gpu
     if gpu.selection and gpu.devices_of(cuda.NAME):

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envdoctor.engine.accelerators.cuda import consumer_gpus
 from envdoctor.engine.accelerators.vendors import VENDORS
 from envdoctor.engine.checks.gpu.coverage import unexamined_builds
 from envdoctor.engine.frameworks.builds import builds_for, framework_builds
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import Evidence, Finding, Severity
+from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.versions import numbers
 
 _ON_WINDOWS = "Install or update NVIDIA's driver in Windows, and restart."
 _IN_WSL = (
@@ -65,32 +63,6 @@ def driver_state(snapshot: Snapshot) -> Iterator[Finding]:
         yield _none_found(snapshot)
 
 
-def forward_compatibility(snapshot: Snapshot) -> Iterator[Finding]:
-    """The loader finds cuda-compat's libcuda before the driver's own, and it does not fit the GPU or the driver."""
-    gpu, image = snapshot.gpu, snapshot.image
-    if image is None or not gpu.compat_loaded or gpu.assumed or not builds_for("cuda", snapshot):
-        return
-    ours, theirs = numbers(image.compat_driver), numbers(gpu.driver_version)
-    severity: Severity
-    if theirs and ours > theirs and (names := consumer_gpus(snapshot)):
-        severity, problem = "error", f"which {names[0]} does not support"
-        error = "Error 804: forward compatibility was attempted on non supported HW"
-    elif theirs and (ours[:1] < theirs[:1] or theirs[0] not in (*(image.compat_branches or theirs), *ours[:1])):
-        severity, problem = "warning", f"which was not made for the host's driver {gpu.driver_version}"
-        error = "Error 803: system has unsupported display driver / cuda driver combination"
-    else:
-        return
-    yield Finding(
-        "driver-mismatch",
-        severity,
-        ("driver", "cuda-toolkit"),
-        f"Programs load cuda-compat's libcuda {image.compat_driver}, {problem}.",
-        evidence=(Evidence("error", error), Evidence("loads", gpu.compat_loaded)),
-        fix=Fix("Take that folder out of LD_LIBRARY_PATH and /etc/ld.so.conf.d, or uninstall cuda-compat."),
-        causes=(Cause("driver-mismatch"),),
-    )
-
-
 def _fault(fault: str, snapshot: Snapshot) -> Finding:
     gpu, system = snapshot.gpu, snapshot.system
     problem, advice = _FAULTS[fault]
@@ -122,11 +94,14 @@ def _mismatch(snapshot: Snapshot) -> Finding:
         "Reboot the host, which loads the kernel module of the installed driver. If the mismatch stays, remove"
         " the second copy of the driver's libraries (in a container: from the image)."
     )
+    starts = gpu.libcuda is not None and gpu.libcuda.works
     return Finding(
         "driver-mismatch",
-        "error" if matters else "warning",
+        "error" if matters and not starts else "warning",
         ("driver",),
-        "No program can use the GPU: the NVIDIA driver's libraries and its running kernel module differ.",
+        "CUDA starts, but whatever uses NVML will fail: that library and the driver's running kernel module differ."
+        if starts
+        else "No program can use the GPU: the NVIDIA driver's libraries and its running kernel module differ.",
         evidence=(
             Evidence("NVML", "Driver/library version mismatch"),
             *(Evidence(part, version) for part, version in versions if version),

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from envdoctor.data.cuda import minimum_driver
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import targets
+from envdoctor.engine.checks.gpu.driver_library import WRONG_LIBCUDA
 from envdoctor.engine.checks.gpu.rebuilds import other_build
 from envdoctor.engine.checks.gpu.severity import severity_on_gpu
 from envdoctor.engine.frameworks.builds import builds_for
@@ -45,7 +46,7 @@ def driver_age(snapshot: Snapshot) -> Iterator[Finding | Skipped]:
                 ),
                 fix=other_build(known, snapshot, _upgrade_advice(needed, floor, snapshot)),
                 causes=(build_cause(known.name),),
-                symptom_of=(_TOO_OLD_FOR_GPU,),
+                symptom_of=(_TOO_OLD_FOR_GPU, WRONG_LIBCUDA),
             )
 
 
