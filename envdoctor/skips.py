@@ -35,16 +35,6 @@ def repeat(items: Iterable[Skipped]) -> None:
         current[1].extend(item for item in items if item not in current[1])
 
 
-@contextmanager
-def copying(copies: list[Skipped]) -> Iterator[None]:
-    """Inside this block, the running step's skips are added to `copies` too."""
-    try:
-        with collecting((_current.get() or ("",))[0], copies):
-            yield
-    finally:
-        repeat(copies)
-
-
 def limited(
     items: Iterable[T], limit: int, noun: str, *, name: Callable[[T], str] = str, essential: bool = False
 ) -> list[T]:

@@ -58,11 +58,6 @@ class Binaries:
         found = self.open(path)
         return found if isinstance(found, ElfBinary) else None
 
-    def named_paths(self) -> set[str]:
-        """Return the paths that the binaries opened so far give to the loader."""
-        found = (binary for binary in self._by_identity.values() if isinstance(binary, Binary))
-        return {text for binary in found for text in (*binary.needed, *binary.run_paths) if "/" in text}
-
     def scan(self, binary: Binary, reader: Callable[[Buffer, Binary], T]) -> T | None:
         """Run `reader` on the file's bytes. Return `None`, and record a skip, if that fails."""
         try:

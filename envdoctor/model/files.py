@@ -20,7 +20,6 @@ class FileStat(NamedTuple):
     modified_ns: int
     changed_ns: int
     executable: bool
-    links: int = 1  # how many hard links it has
 
 
 class FileView(Protocol):

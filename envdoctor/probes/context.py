@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
 
 from envdoctor.binary.binaries import Binaries
 from envdoctor.model.findings import Skipped
@@ -13,9 +11,6 @@ from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.cache.shared import SharedCache
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.util.records import frozen
-
-Given = TypeVar("Given")
-T = TypeVar("T")
 
 
 @frozen
@@ -31,7 +26,3 @@ class Context:
     @cached_property
     def binaries(self) -> Binaries:
         return Binaries(self.machine.view, self.system.machine, self.cache.binaries if self.cache else None)
-
-    def reuse(self, work: Callable[[Given], T], given: Given, key: object) -> T:
-        """Return `work(given)`, from the cache if it can. See `PartCache`."""
-        return self.cache.parts.reuse(work, given, key) if self.cache else work(given)

@@ -184,7 +184,6 @@ class ImportAnalysis:
             ),
             outside=frozenset(map(_top, outside)),
             scripts=len(self.programs),
-            modules=len(imports.modules),
         )
 
     def owners_reached(self) -> set[str]:

@@ -1,13 +1,12 @@
-"""What one simulated Python has found, as plain records, and how several such outcomes become one."""
+"""What one simulated Python has found, as plain records, and how two such outcomes become one."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import field, replace
 from typing import NamedTuple
 
-from envdoctor.model.findings import PROJECT
-from envdoctor.model.imports import BrokenRoot, ImportFault, Root
+from envdoctor.model.imports import ImportFault, Root
 from envdoctor.util.records import frozen
 
 
@@ -27,7 +26,6 @@ class Outcome:
     importers: frozenset[Importer] = frozenset()
     outside: frozenset[str] = frozenset()  # the top-level modules that came from outside the environment
     scripts: int = 0
-    modules: int = 0
 
     def reported_faults(self) -> tuple[ImportFault, ...]:
         return tuple(
@@ -35,28 +33,16 @@ class Outcome:
             for fault in self.faults.values()
         )
 
-
-def joined(outcomes: Sequence[Outcome], *, by_owner: bool) -> Outcome:
-    """With `by_owner`, packages come in the order of their names, whichever Python imported them."""
-    faults: dict[ImportFault, ImportFault] = {}
-    for raised, fault in (item for outcome in outcomes for item in outcome.faults.items()):
-        first = faults.setdefault(raised, fault)
-        broken = dict.fromkeys((*first.roots, *fault.roots))
-        faults[raised] = replace(first, roots=tuple(sorted(broken, key=_rank) if by_owner else broken))
-    roots = [root for outcome in outcomes for root in outcome.roots]
-    if by_owner:
-        roots.sort(key=lambda root: root.owner)
-        faults = dict(sorted(faults.items(), key=lambda item: _rank(item[1].roots[0])))
-    return Outcome(
-        tuple(roots),
-        faults,
-        frozenset().union(*(outcome.imported for outcome in outcomes)),
-        frozenset().union(*(outcome.importers for outcome in outcomes)),
-        frozenset().union(*(outcome.outside for outcome in outcomes)),
-        sum(outcome.scripts for outcome in outcomes),
-        sum(outcome.modules for outcome in outcomes),
-    )
-
-
-def _rank(root: BrokenRoot) -> tuple[bool, bool, str]:
-    return root.role in ("part", "submodule"), root.owner == PROJECT, root.owner
+    def joined(self, later: Outcome) -> Outcome:
+        faults = dict(self.faults)
+        for raised, fault in later.faults.items():
+            first = faults.setdefault(raised, fault)
+            faults[raised] = replace(first, roots=tuple(dict.fromkeys((*first.roots, *fault.roots))))
+        return Outcome(
+            self.roots + later.roots,
+            faults,
+            self.imported | later.imported,
+            self.importers | later.importers,
+            self.outside | later.outside,
+            self.scripts + later.scripts,
+        )

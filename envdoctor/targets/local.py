@@ -36,7 +36,7 @@ class LocalView:
         mode = found.st_mode
         kind: Kind = "file" if stat.S_ISREG(mode) else "dir" if stat.S_ISDIR(mode) else "other"
         identity, executable = (found.st_dev, found.st_ino), bool(mode & 0o111)
-        return FileStat(kind, found.st_size, identity, found.st_mtime_ns, found.st_ctime_ns, executable, found.st_nlink)
+        return FileStat(kind, found.st_size, identity, found.st_mtime_ns, found.st_ctime_ns, executable)
 
     def listdir(self, path: str) -> Mapping[str, Kind] | None:
         try:

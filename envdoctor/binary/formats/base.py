@@ -36,10 +36,6 @@ class Binary(ABC):
     code: Span
     export_count: int  # roughly: enough to tell which of two builds has more
 
-    @property
-    def run_paths(self) -> tuple[str, ...]:
-        return ()
-
     @abstractmethod
     def defines(self, name: bytes, version: str | None = None) -> bool:
         """Whether it exports this symbol."""

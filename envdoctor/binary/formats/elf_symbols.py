@@ -40,10 +40,6 @@ class ElfBinary(Binary):
     elf: Elf
     symbols: Symbols
 
-    @property
-    def run_paths(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.elf.rpath, self.elf.runpath)))
-
     def defines(self, name: bytes, version: str | None = None) -> bool:
         return self.symbols.defines(name, version)
 

@@ -41,10 +41,6 @@ class MachOBinary(Binary):
     export_trie: bytes | None  # None in files from before macOS 10.6, whose exports count as unknown
     minimum_os: tuple[int, int] | None
 
-    @property
-    def run_paths(self) -> tuple[str, ...]:
-        return self.rpaths
-
     def defines(self, name: bytes, version: str | None = None) -> bool:
         return self.export_trie is not None and _in_trie(self.export_trie, b"_" + name)
 

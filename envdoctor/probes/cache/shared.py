@@ -10,8 +10,6 @@ from envdoctor.probes.cache.binaries import CachedBinaries
 from envdoctor.probes.cache.distributions import DistributionCache
 from envdoctor.probes.cache.fingerprints import Fingerprints
 from envdoctor.probes.cache.folder import own_code
-from envdoctor.probes.cache.parts import PartCache
-from envdoctor.probes.cache.relocation import Relocation
 from envdoctor.probes.cache.tracking import TrackingView
 from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.specs.versions import numbers
@@ -22,7 +20,6 @@ from envdoctor.util.records import frozen
 @frozen
 class SharedCache:
     fingerprints: Fingerprints
-    parts: PartCache
     summaries: DistributionCache
     binaries: CachedBinaries
 
@@ -34,15 +31,12 @@ def open_shared_cache(
     if folder is None or not isinstance(view, TrackingView):
         return None
     fingerprints = Fingerprints(view)
-    shared = {entry.path for entry in interpreter.path} | {machine.project or ""}
-    relocation = Relocation(interpreter.prefix, machine.project)
 
     def by_distribution(*key: object) -> DistributionCache:
         return DistributionCache(os.path.join(folder, "distributions"), inventory, interpreter, (own_code(), key))
 
     return SharedCache(
         fingerprints,
-        PartCache(os.path.join(folder, "parts"), view, fingerprints, relocation, shared),
         by_distribution("summaries", numbers(interpreter.version)[:2]),
         CachedBinaries(by_distribution("binaries", system.machine), fingerprints),
     )

@@ -2,38 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TypeVar
 
-from envdoctor.model.files import entries, kind_of
+from envdoctor.model.files import entries
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import ImportFacts, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.needs import CallFacts
 from envdoctor.model.packages import Place
 from envdoctor.probes.cache.summaries import Summaries
-from envdoctor.probes.calls import CallSetting, call_setting, probe_calls
+from envdoctor.probes.calls import call_setting, probe_calls
 from envdoctor.probes.context import Context
-from envdoctor.probes.imports.groups import Member, add_group, package_groups
 from envdoctor.probes.imports.ownership import Ownership
 from envdoctor.probes.imports.pins import unmet_requirements
 from envdoctor.probes.imports.programs import Program, add_program, locate_program
-from envdoctor.probes.imports.project import Project, add_project
-from envdoctor.probes.imports.roots import project_packages, project_scripts
+from envdoctor.probes.imports.roots import add_packages, add_project
 from envdoctor.probes.packages.editables import pointers_of
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 from envdoctor.pyanalysis.finder import Finder, Runtime
-from envdoctor.pyanalysis.outcome import Outcome, joined
+from envdoctor.pyanalysis.outcome import Outcome
 from envdoctor.pyanalysis.shadows import find_shadows
-from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.specs.versions import numbers
 from envdoctor.util.recursion import run_deep
 
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
 
-T = TypeVar("T")
 _Calls = CallFacts | None
 
 
@@ -42,17 +36,14 @@ def probe_imports(
 ) -> tuple[ImportFacts, tuple[Root, ...], _Calls]:
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
-    runtime, ownership = _runtime(context, first, damage)
+    runtime, ownership = _runtime(context, scanned, first, damage)
     places: dict[str, Place] = {first: "project"} if first and runtime.owner_of(f"{first}/-") == PROJECT else {}
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
     if located:
-        return run_deep(
-            partial(_follow_program, context, _analysis(runtime, scanned), located, places), RECURSION_LIMIT
-        )
-    groups = package_groups(context.inventory, ownership.editable_modules)
-    outcome, calls = run_deep(partial(_follow_all, context, runtime, scanned, groups, places), RECURSION_LIMIT)
+        return run_deep(partial(_follow_program, context, ImportAnalysis(runtime), located, places), RECURSION_LIMIT)
+    outcome, calls = run_deep(partial(_follow_all, context, runtime, ownership, places), RECURSION_LIMIT)
     shadows = tuple(find_shadows(Finder(runtime), places, outcome.importers))
     return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, calls
 
@@ -71,45 +62,26 @@ def _follow_program(
 
 
 def _follow_all(
-    context: Context, runtime: Runtime, scanned: Summaries, groups: list[list[Member]], places: Mapping[str, Place]
+    context: Context, runtime: Runtime, ownership: Ownership, places: Mapping[str, Place]
 ) -> tuple[Outcome, _Calls]:
-    """Import each group of packages, and then the project, in a simulated Python of its own."""
-
-    def follow(
-        add: Callable[[ImportAnalysis, T], None], what: T, setting: CallSetting | None = None
-    ) -> tuple[Outcome, _Calls]:
-        def work(given: Runtime) -> tuple[Outcome, _Calls]:
-            analysis = _analysis(given, scanned)
-            add(analysis, what)
-            found = analysis.outcome(places), probe_calls(analysis, setting) if setting else None
-            analysis.imports.release()
-            return found
-
-        return context.reuse(work, runtime, (what, setting, places))
-
-    # The light ones go first, while the workers scan ahead for the heavy one.
-    installed = joined([follow(add_group, group)[0] for group in reversed(groups)][::-1], by_owner=True)
+    """Import the packages, and then the project in a Python of its own: what it never imports must not affect it."""
+    analysis = ImportAnalysis(runtime)
+    add_packages(analysis, context.inventory, ownership.editable_modules)
+    installed = analysis.outcome(places)
+    analysis.imports.release()
     if not runtime.project or places.get(runtime.project) != "project":
         return installed, None
-    packages = [name for name in project_packages(runtime.view, runtime.project) if name not in installed.outside]
-    scripts = project_scripts(runtime.view, runtime.project)
-    if not (packages or scripts):
-        return installed, None
-    project = Project(packages, scripts, list(installed.faults))
-    own, calls = follow(add_project, project, call_setting(context, installed.modules))
-    return joined([installed, own], by_owner=False), calls
+    analysis = ImportAnalysis(runtime)
+    add_project(analysis, runtime.project, installed.outside)
+    analysis.add_conditional_imports(installed.faults)
+    own, calls = analysis.outcome(places), probe_calls(analysis, call_setting(context))
+    analysis.imports.release()
+    return installed.joined(own), calls
 
 
-def _analysis(runtime: Runtime, scanned: Summaries) -> ImportAnalysis:
-    def summary_of(path: str, package: str) -> ModuleSummary | None:
-        summary = scanned.get(path, package)
-        kind_of(runtime.view, path)  # the result depends on the file, though it may not have been read
-        return summary
-
-    return ImportAnalysis(replace(runtime, summary_of=summary_of))
-
-
-def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -> tuple[Runtime, Ownership]:
+def _runtime(
+    context: Context, scanned: Summaries, first: str | None, damage: Sequence[FileFault]
+) -> tuple[Runtime, Ownership]:
     machine, interpreter = context.machine, context.interpreter
     pointers = {
         one.package.key: pointers_of(machine.view, one) for one in context.inventory.installations if one.package.active
@@ -136,6 +108,7 @@ def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -
         builtins=context.builtins,
         redirects={module: path for found in pointers.values() for module, path in found.modules.items()},
         hooked=frozenset(hooked),
+        summary_of=scanned.get,
         version_of=lambda key: found.package.python_version if (found := context.inventory.get(key)) else None,
         broken_pins=unmet_requirements(context.inventory),
         damaged=frozenset(name for fault in damage for name in (fault.package, fault.other) if name),

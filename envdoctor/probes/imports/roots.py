@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from envdoctor.model.files import FileView, entries, kind_of
-from envdoctor.probes.packages.inventory import Installation
-from envdoctor.skips import limited
+from envdoctor.model.findings import PROJECT
+from envdoctor.probes.imports.scripts import read_script
+from envdoctor.probes.packages.inventory import Installation, Inventory
+from envdoctor.pyanalysis.analysis import ImportAnalysis
+from envdoctor.skips import limited, skip
 from envdoctor.specs.versions import normalize
 
 MIN_IMPORTED_FRACTION = 0.2  # a package that imports fewer of its own files is used through its submodules
@@ -23,7 +26,46 @@ _STRAY = re.compile(
 )
 
 
-def package_roots(
+def add_packages(analysis: ImportAnalysis, inventory: Inventory, elsewhere: Mapping[str, Sequence[str]]) -> None:
+    """Import every installed package. `elsewhere` has the editables' modules."""
+    imports = analysis.imports
+    active = [one for one in inventory.installations if one.package.active and one.package.key != "python"]
+    roots = [(one, *root) for one in active for root in _package_roots(one, elsewhere.get(one.package.key, ()))]
+    for one, name, role in roots:
+        analysis.add_package(name, one.package.key, role)
+    # The submodules of a package that another requires are imported by their users.
+    required = {name for one in active for name in one.package.dependencies}
+    ran = {one.package.key: len(imports.imported_from(one.package.key)) for one in active}
+    for one, name, role in roots:
+        module = imports.modules.get(name)
+        if role == "main" and one.package.key not in required and module and not module.failure:
+            files, parts = _public_parts(one, name)
+            if parts and ran[one.package.key] < MIN_IMPORTED_FRACTION * files:
+                analysis.add_submodules(module, parts)
+    for one in active:
+        location = one.package.location or ""
+        generated = [path for path in one.sources if "_pb2" in path and not path.endswith("_grpc.py")]
+        if location and (generated := sorted(path for path in generated if "/test" not in path[len(location) :])):
+            mostly = 2 * len(generated) > sum("__init__" not in path for path in one.sources)
+            analysis.add_generated(one.package.key, location, generated, mostly=mostly)
+
+
+def add_project(analysis: ImportAnalysis, project: str, imported: Collection[str]) -> None:
+    """Follow the working folder's scripts, and its packages that installed code has not `imported` already."""
+    view = analysis.imports.runtime.view
+    for name in project_packages(view, project):
+        if name not in imported and name not in analysis.imports.modules:
+            analysis.add_package(name, PROJECT, "side")
+    for name in project_scripts(view, project):
+        try:
+            script = read_script(analysis, name, f"{project}/{name}", essential=False)
+        except ValueError as error:
+            skip(f"{name} was not examined: {error}")
+        else:
+            analysis.add_script(script)
+
+
+def _package_roots(
     installation: Installation, elsewhere: Sequence[str]
 ) -> Iterator[tuple[str, Literal["main", "side"]]]:
     """Yield a distribution's importable packages. The main ones are those named like it; if none is, all are."""
@@ -56,10 +98,10 @@ def _below_namespaces(installation: Installation, top: str) -> list[str]:
     )
 
 
-def public_parts(location: str, sources: Sequence[str], name: str) -> tuple[int, list[str]]:
+def _public_parts(installation: Installation, name: str) -> tuple[int, list[str]]:
     """Return a package's number of files, and its `api` module and public subpackages, largest first."""
-    start = f"{location}/{name.replace('.', '/')}/"
-    inside = {path[len(start) :] for path in sources if path.startswith(start)}
+    start = f"{installation.package.location}/{name.replace('.', '/')}/"
+    inside = {path[len(start) :] for path in installation.sources if path.startswith(start)}
     sizes = Counter(path.partition("/")[0] for path in sorted(inside) if "/test" not in f"/{path}")
     folders = (part for part, _ in sizes.most_common() if f"{part}/__init__.py" in inside)
     public = [part for part in folders if not _STRAY.fullmatch(part) and not _INNER.fullmatch(part)]

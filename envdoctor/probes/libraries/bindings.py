@@ -40,7 +40,7 @@ def _faults(index: LibraryIndex, root: Root, absent: dict[NativeStep, str]) -> I
     for step in root.steps if absent else ():
         if step in absent and (owner := index.owner(step.path)):
             # One that came as another's dependency is harmless for as long as that one does not import it.
-            wanted = root.owner != owner or not index.packages.is_required(owner)
+            wanted = root.owner != owner or not index.is_required(owner)
             file, module = index.describe_path(step.path), step.module.partition(".")[0]
             fault = LoadFault("missing-library", "certain" if wanted else "guarded", owner, module, file, absent[step])
             yield fault, root if wanted else None
@@ -78,7 +78,7 @@ class _System:
         )
 
     def has_module(self, name: str) -> bool:
-        return name in sys.stdlib_module_names or self._index.packages.has_module(name)
+        return name in sys.stdlib_module_names or self._index.has_module(name)
 
     def variable(self, name: str) -> str | None:
         return self._machine.variables.get(name)

@@ -93,7 +93,7 @@ def _version(index: LibraryIndex, family: str, file: LibraryFile) -> str | None:
     real = view.realpath(file.path)
     package = index.package(file.owner)
     is_the_library = package is not None and re.search(families()[family].package or family, package.name)
-    sole_owner = len(index.packages.claimants(file.path)) <= 1
+    sole_owner = len(index.context.inventory.claimants(file.path)) <= 1
     if package and is_the_library and sole_owner:
         return package.version
     if family in ("cudnn", "nccl") and file.owner:

@@ -1,62 +1,124 @@
-"""The probe's entry point: gathers what the model of the loader needs, and reuses its result if it can."""
+"""The probe's entry point: chooses the processes to model, and collects the facts from them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from envdoctor.binary.loaders.base import UnknownLoader
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import NativeStep, Root
-from envdoctor.model.native import NativeFacts
-from envdoctor.model.system import System
+from envdoctor.model.native import LoadFault, NativeFacts
 from envdoctor.probes.context import Context
-from envdoctor.probes.libraries.covering import covered_owners, suspect_owners
-from envdoctor.probes.libraries.extensions import ExtensionFile, candidate_files
+from envdoctor.probes.libraries import notable
+from envdoctor.probes.libraries.bindings import missing_system_libraries
+from envdoctor.probes.libraries.clashes import Clashes
+from envdoctor.probes.libraries.ctypes_loads import CtypesReader
+from envdoctor.probes.libraries.extensions import (
+    ExtensionFile,
+    candidate_files,
+    for_other_pythons,
+    importable,
+    suffix_of,
+)
+from envdoctor.probes.libraries.failures import find_faults, startup_faults
 from envdoctor.probes.libraries.index import LibraryIndex
-from envdoctor.probes.libraries.package_facts import PackageFacts, package_facts
-from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.probes.libraries.numpy_abi import numpy_mismatches
+from envdoctor.probes.libraries.processes import start_process
+from envdoctor.probes.libraries.replay import Replay
+from envdoctor.probes.libraries.uses import collect_uses
+from envdoctor.skips import skip
+
+_PROTOBUF_BACKENDS = ("google.protobuf.pyext.", "google._upb.")
 
 
 def probe_libraries(context: Context, roots: Sequence[Root], *, roots_only: bool) -> NativeFacts | None:
     """Model the loads of every root. With `roots_only` (--for), binaries that no root reaches are ignored."""
-    packages = package_facts(context)
-    files = list(candidate_files(LibraryIndex(context, packages), roots))
-    roots = [root for root in roots if root.steps]
+    index, binaries, suffixes = LibraryIndex(context), context.binaries, context.interpreter.extension_suffixes
+    files = list(candidate_files(index, roots))
     if roots_only:
         reached = {step.path for root in roots for step in root.steps}
-        return _reused(context, packages, [file for file in files if file.path in reached], roots, roots_only=True)
-    covered = covered_owners(roots, {PROJECT, *packages.libraries, *(file.owner for file in files)})
-
-    def model_without(owners: set[str]) -> NativeFacts | None:
-        return _reused(context, packages, files, [root for root in roots if root.owner not in owners], roots_only=False)
-
-    facts = model_without(covered)
-    if facts and (suspects := suspect_owners([root for root in roots if root.owner in covered], facts)):
-        return model_without(covered - suspects)
-    return facts
-
-
-def _reused(
-    context: Context, packages: PackageFacts, files: list[ExtensionFile], roots: list[Root], *, roots_only: bool
-) -> NativeFacts | None:
-    """The model sees only what it needs of the machine, so that its result can serve another environment."""
-    machine = context.machine
-    interpreter = replace(
-        context.interpreter, manager=None, managed_project=None, has_pip=None, tools=(), unexamined=(), stale=()
+        files = [file for file in files if file.path in reached]
+    try:
+        process = start_process(context)
+    except (UnknownLoader, OSError) as error:
+        skip(str(error))
+        return None
+    roots = [_adjusted(root, index) for root in roots if root.steps]
+    replay = Replay(process, index, CtypesReader(index, binaries), roots)
+    if replay.started.start.problems:
+        skip("no extension module was checked, because Python itself cannot load")
+        return NativeFacts(faults=startup_faults(replay))
+    extensions = {} if roots_only else importable(files, suffixes, binaries)
+    runs = [replay.run(root) for root in (*roots, *_submodule_roots(roots, extensions, replay))]
+    uses = collect_uses(runs)
+    loaded = notable.loaded_libraries(replay, runs)
+    clashes = Clashes(replay, runs, uses).find()
+    return NativeFacts(
+        loaded=loaded,
+        gpu_code=notable.gpu_code(replay, uses),
+        faults=(
+            *find_faults(replay, runs, not roots_only),
+            *missing_system_libraries(replay, roots),
+            *_other_tags(index, for_other_pythons(files, suffixes)),
+        ),
+        numpy=numpy_mismatches(index, binaries, uses),
+        clashes=clashes,
+        duplicates=tuple(
+            d for d in notable.duplicates(index, loaded, uses) if all(c.kind != d.family for c in clashes)
+        ),
     )
-    system = System(context.system.os, context.system.machine)
 
-    def work(given: PackageFacts) -> NativeFacts | None:
-        from envdoctor.probes.libraries.modelling import model_loads  # not needed while the result is cached
 
-        watched = replace(machine, view=given.view, variables=given.variables)
-        inner = Context(watched, interpreter, system, Inventory(()), context.skipped, cache=context.cache)
-        facts = model_loads(LibraryIndex(inner, given), files, roots, roots_only=roots_only)
-        for text in inner.binaries.named_paths():
-            given.spelling(text)
-        return facts
+def _adjusted(root: Root, index: LibraryIndex) -> Root:
+    """Drop protobuf's C backend when it is disabled, and mark top-level extension modules as uncertain."""
+    steps = root.steps
+    if index.context.machine.variables.get("PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION") == "python":
+        steps = tuple(step for step in steps if not step.module.startswith(_PROTOBUF_BACKENDS))
+    package = index.package(root.owner)
+    if package and len(package.modules) > 1:
+        # A top-level extension module beside a package is that package's to import, after its preparations.
+        steps = tuple(
+            step._replace(certain=False) if step.module == root.name and step.kind == "extension" else step
+            for step in steps
+        )
+    return replace(root, steps=steps, modules=root.modules or (root.name,))
 
-    numbers: dict[NativeStep, int] = {}  # most roots have the same few hundred steps
-    brief = [(replace(root, steps=()), [numbers.setdefault(s, len(numbers)) for s in root.steps]) for root in roots]
-    key = (machine.python, machine.project, machine.live, interpreter, system, files, brief, numbers, roots_only)
-    return context.reuse(work, packages, key)
+
+def _submodule_roots(roots: Sequence[Root], extensions: Mapping[str, list[NativeStep]], replay: Replay) -> list[Root]:
+    """For each top-level package: its import, and then every one of its extension modules.
+
+    These have no `modules`, since no user imports just that.
+    """
+    fullest = {root.name: root for root in sorted(roots, key=lambda root: len(root.steps)) if root.kind != "script"}
+    main, index = replay.roots, replay.index
+    beyond = []
+    for owner, steps in sorted(extensions.items()):
+        groups: dict[str, list[NativeStep]] = {}
+        for step in steps:
+            top, dot, _ = step.module.partition(".")
+            groups.setdefault(top if dot or owner == PROJECT else "", []).append(step)
+        for top, group in groups.items():
+            base = fullest.get(top) or main.get(owner)
+            start = base.steps if base else ()
+            reached = {step.path for step in start}
+            if rest := [step for step in group if step.path not in reached]:
+                beyond.append(replace(_adjusted(Root(top or owner, "lazy", owner, (*start, *rest)), index), modules=()))
+    return beyond
+
+
+def _other_tags(index: LibraryIndex, found: Mapping[str, ExtensionFile]) -> tuple[LoadFault, ...]:
+    if not index.context.interpreter.extension_suffixes:
+        return ()
+    return tuple(
+        LoadFault(
+            "foreign-binary",
+            "possible",
+            owner,
+            module,
+            index.describe_path(path),
+            reason="other-tag",
+            detail=suffix_of(path).split(".")[1],
+        )
+        for owner, path, module in sorted(found.values())
+    )
