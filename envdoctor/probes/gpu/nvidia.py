@@ -6,6 +6,7 @@ import json
 import os
 import re
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -42,11 +43,12 @@ def probe_nvidia(machine: Machine) -> GpuFacts:
         # NVML is not part of a Jetson's driver, nor of a container that was given only `compute`.
         devices = None if is_jetson or has_device else ()
         return GpuFacts(devices=devices, libcuda=find_libcuda(machine, has_driver=False))
-    answer = _ask_driver(machine)
-    libcuda = with_answer(find_libcuda(machine, has_driver=True), answer, machine)
+    found = find_libcuda(machine, has_driver=True)
+    answer = _ask_driver({**machine.variables, "LIBCUDA_VERSION": (found and found.version) or ""})
+    libcuda = with_answer(found, answer, machine)
     error, works = answer.get("error"), bool(libcuda and libcuda.works)
     # NVML passes on the level of whichever libcuda it finds, and one that does not start is not the driver's.
-    unfit = libcuda and (libcuda.flaw or (libcuda.status and libcuda.version not in (None, answer.get("driver"))))
+    unfit = libcuda and (libcuda.flaw or (libcuda.status != 0 and libcuda.version not in (None, answer.get("driver"))))
     cuda = answer["libcuda"]["cuda"] if works else None if unfit else answer.get("cuda")
     level = f"{cuda // 1000}.{cuda % 1000 // 10}" if cuda else None
     facts = GpuFacts(answer.get("driver") or module, level, libcuda=libcuda)
@@ -97,7 +99,7 @@ def _listed_devices(view: FileView) -> tuple[Device, ...] | None:
     return tuple(Device(model[1] if model else None) for model in models) or None
 
 
-def _ask_driver(machine: Machine) -> dict[str, Any]:
+def _ask_driver(variables: Mapping[str, str]) -> dict[str, Any]:
     from importlib.util import find_spec
 
     specs = [spec for name in ("envdoctor", "pynvml") if (spec := find_spec(name)) and spec.origin]
@@ -107,7 +109,7 @@ def _ask_driver(machine: Machine) -> dict[str, Any]:
         if spec.origin
     ]
     try:
-        done = run_child([sys.executable, "-I", "-S", "-B", "-c", _BOOTSTRAP, *homes], TIME_LIMIT, machine.variables)
+        done = run_child([sys.executable, "-I", "-S", "-B", "-c", _BOOTSTRAP, *homes], TIME_LIMIT, variables)
     except OSError as error:
         skip(f"NVML could not be asked: {error.strerror or error}")
         return {}

@@ -10,13 +10,14 @@ has go through its wrappers, and the later ones go through its table of C functi
 from __future__ import annotations
 
 import json
+import os
 import struct
 import sys
 from collections.abc import Callable
 from ctypes import CDLL, byref, c_uint, c_void_p, create_string_buffer
 from typing import Any
 
-_NOT_FOUND, _GPU_IS_LOST, _RESET_REQUIRED = 6, 15, 16
+_NOT_FOUND, _NOT_LOADED, _NO_LIBRARY, _GPU_IS_LOST, _RESET_REQUIRED = 6, 9, 12, 15, 16
 _SM_CLOCK = 1
 _FABRIC_PENDING, _FABRIC_COMPLETED = (1, 2), 3
 # nvmlGpuFabricInfo_v2_t: version, cluster, status, clique, state, health. The first version has only the middle four.
@@ -24,9 +25,12 @@ _FABRIC = struct.Struct("I16xi4xB3x4x")
 
 
 def main() -> None:
-    try:
-        _ask_nvml()
-    finally:  # NVML is still running, so the GPUs need not wake a second time
+    """`LIBCUDA_VERSION` is the version in the name of the libcuda that will load."""
+    driver, error = _ask_nvml()  # it goes on running, so the GPUs need not wake a second time
+    branch, running = (text.partition(".")[0] for text in (os.environ.get("LIBCUDA_VERSION", ""), driver or ""))
+    outdated = branch.isdecimal() and running.isdecimal() and int(branch) < int(running)
+    # Started by root, libcuda creates device files even where it cannot work, so it is left alone there.
+    if not outdated and (error not in (_NOT_LOADED, _NO_LIBRARY) or os.path.exists("/dev/nvidiactl")):
         _ask_libcuda()
 
 
@@ -44,17 +48,19 @@ def _ask_libcuda() -> None:
         _say(libcuda={"status": status, "cuda": version.value, "count": count.value})
 
 
-def _ask_nvml() -> None:
+def _ask_nvml() -> tuple[str | None, int | None]:
+    """Return the driver's version, or else NVML's error."""
     import pynvml
 
     nvml = sys.modules[pynvml.nvmlInit.__module__]  # the distribution `pynvml` had a package around it
     try:
         nvml.nvmlInit()
-        _say(driver=_ask(nvml, nvml.nvmlSystemGetDriverVersion), cuda=_cuda_level(nvml))
+        driver = _ask(nvml, nvml.nvmlSystemGetDriverVersion)
+        _say(driver=driver, cuda=_cuda_level(nvml))
         count = nvml.nvmlDeviceGetCount()
     except nvml.NVMLError as error:
         _say(error=error.value)
-        return
+        return None, error.value
     devices: list[dict[str, Any]] = []
     for index in range(count):
         try:
@@ -62,6 +68,7 @@ def _ask_nvml() -> None:
         except nvml.NVMLError as error:
             devices.append({"error": error.value})
     _say(devices=devices)
+    return driver, None
 
 
 def _cuda_level(nvml: Any) -> int | None:

@@ -205,6 +205,14 @@ def test_a_copy_that_hides_the_drivers_libcuda(driver, check, tmp_path, monkeypa
     assert check() == []
 
 
+def test_the_stub_matters_to_a_program_that_imports_torch(driver, env, check, tmp_path):
+    env.install("cuda-toolkit", "13.0.2", {})  # a package with the name of a subject
+    write_files(tmp_path, {"driver/libcuda.so.1": stub(), "train.py": "import torch", "other.py": "import json"})
+    driver()
+    assert [finding["rule"] for finding in check("--for", tmp_path / "train.py")] == ["driver-library"]
+    assert check("--for", tmp_path / "other.py") == []
+
+
 def test_a_stub_is_no_fault_on_a_build_machine(driver, check, tmp_path, monkeypatch):
     write_files(tmp_path, {"link/libcuda.so.1": stub()})
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/link")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from envdoctor.data.cuda import init_error
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import usable_devices
+from envdoctor.engine.checks.gpu.severity import in_use
 from envdoctor.engine.frameworks.builds import builds_for
 from envdoctor.model.causes import Cause, shadowing_library_cause
 from envdoctor.model.findings import Evidence, Finding, Severity
@@ -62,21 +63,17 @@ def _of_another_driver(library: DriverLibrary, snapshot: Snapshot) -> Finding | 
     """Only cuda-compat's may differ from the kernel module: a newer one, on a GPU for data centres."""
     gpu, image = snapshot.gpu, snapshot.image
     ours, theirs = numbers(library.version), numbers(gpu.driver_version)
-    if not ours or not theirs or ours[: len(theirs)] == theirs:
+    if not ours or not theirs or ours[: len(theirs)] == theirs or library.status == 0:
         return None
     is_compat = image is not None and image.compat_driver == library.version
     what = f"{'cuda-compat' if is_compat else 'another driver'}'s libcuda {library.version}"
-    if library.status == 0:
-        too_old = any(cuda.driver_runs(b.build.cuda or "", snapshot) is False for b in builds_for("cuda", snapshot))
-        hides_newer = too_old and ours < theirs
-        return _wrong_copy(f"{what}, which is too old for them", None, library, snapshot) if hides_newer else None
     branches = (image.compat_branches if image else ()) or theirs[:1]
     if ours > theirs and (names := cuda.consumer_gpus(snapshot)):
         return _wrong_copy(f"{what}, which {names[0]} does not support", _NOT_SUPPORTED, library, snapshot)
     refused = library.status in (_MISMATCH, _NOT_SUPPORTED) or (library.status and ours < theirs)
     if refused or ours[0] < theirs[0] or theirs[0] not in (*branches, ours[0]):
         problem = f"{what}, which was not made for the host's driver {gpu.driver_version}"
-        return _wrong_copy(problem, _MISMATCH, library, snapshot, certain=bool(library.status))
+        return _wrong_copy(problem, _MISMATCH, library, snapshot, certain=bool(library.status) or ours[0] < theirs[0])
     return None
 
 
@@ -152,5 +149,7 @@ def _does_not_start(status: int, library: DriverLibrary, snapshot: Snapshot) -> 
 
 
 def _severity(snapshot: Snapshot, *, certain: bool = True) -> Severity:
-    wanted = builds_for("cuda", snapshot) or (snapshot.gpu.required and not builds_for("rocm", snapshot))
+    wanted = in_use(builds_for("cuda", snapshot), snapshot) or (
+        snapshot.gpu.required and not builds_for("rocm", snapshot)
+    )
     return "note" if not wanted else "error" if certain else "warning"

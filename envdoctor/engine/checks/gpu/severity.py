@@ -29,3 +29,12 @@ def severity_on_gpu(known: FrameworkBuild, snapshot: Snapshot) -> Severity:
         return "note" if known.name == "tensorflow" else "warning"
     others = (other for other in framework_builds(snapshot) if other.vendor and other.name != known.name)
     return "warning" if is_incidental(known) and not snapshot.gpu.required and any(others) else "error"
+
+
+def is_used(package: str, snapshot: Snapshot) -> bool:
+    """Return whether the program of `--for` imports the package. Without a program, every package counts."""
+    return snapshot.imports is None or snapshot.imports.used is None or package in snapshot.imports.used
+
+
+def in_use(builds: list[FrameworkBuild], snapshot: Snapshot) -> list[FrameworkBuild]:
+    return [known for known in builds if is_used(known.package.key if known.package else known.name, snapshot)]

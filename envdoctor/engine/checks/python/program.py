@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from envdoctor.model.findings import PROJECT, Finding
-from envdoctor.model.imports import STDLIB
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.subjects import is_package
 
 
 def concerns_program(finding: Finding, snapshot: Snapshot) -> bool:
@@ -16,7 +16,8 @@ def concerns_program(finding: Finding, snapshot: Snapshot) -> bool:
     imported = {*snapshot.imports.used, PROJECT}
     if finding.unmet:
         return any(one.required_by in imported or not snapshot.has(one.required_by) for one in finding.unmet)
-    packages = {name for name in finding.subjects if snapshot.has(name) and name != STDLIB}  # conda lists Python
+    # Packages named python and cuda-toolkit exist, but those subjects mean more than the package.
+    packages = {name for name in finding.subjects if is_package(name) and snapshot.has(name)}
     # A package also reaches what it requires, such as a library that it loads or a back end that it imports later.
     users = filter(None, map(snapshot.package, imported & {*packages, *finding.affects}))
     reached = packages & imported.union(*(user.dependencies for user in users))
