@@ -46,6 +46,19 @@ def is_on_index(distribution: str) -> bool:
     return distribution not in table("distributions")["elsewhere"]
 
 
+@frozen
+class Withdrawn:
+    package: str
+    since: str  # the first release without the module
+    keep: str  # the releases to install
+
+
+def withdrawn_module(module: str) -> Withdrawn | None:
+    """Return who had a module that nearly every environment once had, and that packages therefore do not declare."""
+    row = table("distributions")["withdrawn"].get(module)
+    return Withdrawn(**row) if row else None
+
+
 def known_modules() -> list[str]:
     return sorted({*_names().same, *_names().renamed})
 

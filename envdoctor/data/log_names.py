@@ -6,8 +6,10 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from envdoctor.data.distributions import is_known
+from envdoctor.data.distributions import is_known, is_known_distribution
+from envdoctor.data.history import package_history
 from envdoctor.data.libraries import Supplier
+from envdoctor.data.stdlib import standard_library
 from envdoctor.data.tables import table
 from envdoctor.util.records import frozen
 
@@ -34,6 +36,28 @@ def looks_local(module: str) -> bool:
     """Return whether the module is named as projects name their own: `utils`, `my_model`."""
     top = module.partition(".")[0]
     return not is_known(module) and not module_names().local.isdisjoint(top.lower().split("_"))
+
+
+def looks_compiled(module: str) -> bool:
+    """Return whether the module is named as extension modules are: `torch._C`, `flash_attn_2_cuda`."""
+    return re.search(table("log-modules")["extension"], module) is not None
+
+
+def compiled_build(distribution: str) -> str | None:
+    """Return how to get the compiled part of a package whose usual wheel has none."""
+    advice: str | None = table("log-modules")["compiled_builds"].get(distribution)
+    return advice
+
+
+def is_in_tables(distribution: str) -> bool:
+    """Return whether any of our tables vouches for this name, so that it may be put into a command."""
+    suppliers = (*table("libraries")["libraries"].values(), *table("log-system")["packages"].values())
+    return (
+        is_known_distribution(distribution)
+        or package_history(distribution) is not None
+        or distribution in standard_library().backports.values()
+        or any(distribution == row.get("conda") for row in suppliers)
+    )
 
 
 def module_of_class(name: str) -> str | None:

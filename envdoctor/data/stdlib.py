@@ -16,6 +16,7 @@ class StandardLibrary:
     added: Mapping[str, str]  # a module, and the first Python with it, as "3.9"
     removed: Mapping[str, str]  # a module, and the first Python without it; "3.0" for those of Python 2
     backports: Mapping[str, str]  # a removed module, and the distribution that brings it back
+    parts: Mapping[str, Mapping[str, str]]  # an optional module, and what installs it on each system
     optional: frozenset[str]  # missing from a Python that was built without a library, or packaged in pieces
     changing: frozenset[str]  # they gain or lose names from release to release
     growing: frozenset[str]  # they gain names and hardly lose one
@@ -47,5 +48,6 @@ def standard_library() -> StandardLibrary:
         by_module("added"),
         by_module("removed"),
         data["backports"],
+        data["parts"],
         **{key.replace("-", "_"): frozenset(data[key].split()) for key in sets},
     )

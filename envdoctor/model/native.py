@@ -103,6 +103,7 @@ class LoadFault:
     unseen: tuple[str, ...] = ()  # places that the loader also searches, and that could not be examined
     modules: tuple[str, ...] = ()  # all that fail for this reason
     affects: tuple[str, ...] = ()  # other packages whose import fails with them
+    observed: bool = False  # a log shows it, and not how the program got there
 
 
 @frozen

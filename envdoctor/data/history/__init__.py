@@ -1,6 +1,6 @@
 """The release history: which releases of a package exist, and which of them have a name. See docs/history.md."""
 
-from envdoctor.data.history.missing import MissingName, missing_name, series_lacks
+from envdoctor.data.history.missing import MissingName, missing_name, no_known_release_has, series_lacks
 from envdoctor.data.history.packages import STDLIB, NameHistory, PackageHistory, package_history, packages_of
 from envdoctor.data.history.releases import Release
 
@@ -11,6 +11,7 @@ __all__ = [
     "PackageHistory",
     "Release",
     "missing_name",
+    "no_known_release_has",
     "package_history",
     "packages_of",
     "series_lacks",

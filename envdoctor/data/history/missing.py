@@ -17,6 +17,8 @@ from envdoctor.util.records import frozen
 _THROUGH_TENSORFLOW = re.compile(r"^(?:tensorflow|keras\._tf_keras)\.keras\b")  # other names for the package keras
 # https://www.tensorflow.org/guide/migrate/tf1_vs_tf2
 _KEPT_IN_COMPAT = re.compile(r"tensorflow\.(?!contrib|python|examples|core|tools|compat|_)")
+_OLD_YEARS = 5  # after which a release fits little else that is installed
+_ENOUGH_RELEASES = 8  # read of a package, before a name that none has is more likely a typo than a gap in the history
 
 
 @frozen
@@ -61,7 +63,8 @@ def missing_name(
         parent = path if keyword else path.rpartition(".")[0]
         if version and history.lookup(parent).has(str(version)) is False:
             return missing_name(package, installed, parent, python=python)
-    version = version or _version_without(name)
+    # A name that came and went is more often missing from a new release than from one before it came.
+    version = version or _version_without(name) or (history.read[-1].parsed if history.read else None)
     if version is None or not name.present or name.has(str(version)):
         return None
     later = [release for release in name.present if release.parsed > version]
@@ -75,7 +78,16 @@ def missing_name(
     removed = _removed(history, name, what, earlier, python) if earlier else None
     if removed is None or removed.specifier is None:
         return added
-    return replace(removed, fix=replace(removed.fix, alternatives=(added.fix,)))
+    is_old = int(history.date[:4]) - int(earlier[-1].date[:4]) >= _OLD_YEARS
+    first, second = (added, removed) if is_old else (removed, added)
+    sentence = f"{removed.sentence} Later releases have it again."
+    return replace(first, sentence=sentence, fix=replace(first.fix, alternatives=(second.fix,)))
+
+
+def no_known_release_has(package: str, path: str) -> bool:
+    """Return whether the history covers the package and shows the name in no release, even if it may have missed it."""
+    history = package_history(package)
+    return history is not None and len(history.read) >= _ENOUGH_RELEASES and not history.lookup(path).present
 
 
 def series_lacks(package: str, version: str | None, path: str) -> bool | None:

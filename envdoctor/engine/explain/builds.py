@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.data.distributions import is_known, is_known_distribution
+from envdoctor.data.distributions import is_known, is_known_distribution, withdrawn_module
 from envdoctor.data.log_names import system_package
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
@@ -60,10 +60,10 @@ def diagnose_build(
         return _no_wheel(context, build, found[0], too_old=True)
     if found := _search(context, build, _NO_MODULE):
         module = found[1][1] or found[1][2]
-        needs = ("setuptools<81",) if module == "pkg_resources" else (context.owners.of_module(module),)
-        message = f"The build of {_label(build)} imports {module}, which is not in the environment that it runs in."
-        if module == "pkg_resources":
-            message = f"The build of {_label(build)} imports pkg_resources, which the latest setuptools no longer has."
+        gone = withdrawn_module(module)
+        needs = (gone.package + gone.keep if gone else context.owners.of_module(module),)
+        absence = f"the latest {gone.package} no longer has" if gone else "is not in the environment that it runs in"
+        message = f"The build of {_label(build)} imports {module}, which {absence}."
         return _needs_packages(context, installer, build, found[0], needs, message, trusted=is_known(module))
     if known and known.finding and known.build_requires:
         return _needs_packages(context, installer, build, known.line, known.build_requires, known.finding.message)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import builtins
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from envdoctor.data.distributions import import_name
+from envdoctor.data.history import missing_name, package_history
 from envdoctor.data.log_names import module_names
-from envdoctor.engine.explain.changes import diagnose_change, find_member_change
-from envdoctor.engine.explain.context import Diagnosis, LogContext
+from envdoctor.engine.checks.calls.diagnoses import diagnose
+from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
+from envdoctor.model.calls import CallFault, CallFaultKind
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.model.log import Failure, Frame
@@ -20,7 +24,9 @@ _KEYWORD = re.compile(
     r"(?:(?P<callee>[\w.]+)\(\) )?got an unexpected keyword argument ['\"](?P<name>\w+)"
     r"|(?:Unrecognized|Unknown) keyword arguments?(?:\(s\))?(?: passed to (?P<layer>\w+))?: \W{1,3}(?P<other>\w+)"
 )
-_ARITY = re.compile(r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required|takes |got multiple values)")
+_ARITY = re.compile(
+    r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required[^']{0,40}(?:'(?P<required>\w+))?|takes |got multiple values)"
+)
 _ATTRIBUTE = re.compile(r"(?:type object )?'(?P<owner>[\w.]+)'(?: object)? has no attribute '(?P<name>\w+)'")
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
@@ -49,11 +55,18 @@ class _Use:
     frames: tuple[Frame, ...]  # down to the one that used it
     member: str = ""
     keyword: str | None = None
+    required: str | None = None  # the parameter that got no argument
+    is_call: bool = True
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (*self.owners[:1], self.member)))
 
     @property
     def what(self) -> str:
-        name = ".".join(filter(None, (*self.owners[:1], self.member)))
-        return f"the argument `{self.keyword}`" + (f" of `{name}`" if name else "") if self.keyword else f"`{name}`"
+        if not self.keyword:
+            return f"`{self.name}`"
+        return f"the argument `{self.keyword}`" + (f" of `{self.name}`" if self.name else "")
 
 
 def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
@@ -64,20 +77,62 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
     caller = owners.of_frame(use.frames[-1]) if use.frames else None
     code = use.frames[-1].code if use.frames else None
     below = owners.in_stack(failure.frames[len(use.frames) :])  # wrappers, and `__getattr__`
-    by_name = filter(None, map(owners.of_class, use.owners[:1]))
-    named = [name for name in unique((*below, *by_name)) if name != PROJECT]
+    by_name = list(filter(None, map(owners.of_class, use.owners[:1])))
     nearby = (*owners.in_code(code), *owners.in_stack(use.frames))
-    if use.member or use.keyword:
-        for owner in use.owners:
-            # A line names the package of a function that it calls, but often not that of an object.
-            spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code or "")
-            guess = (owner[0].isupper() or use.member) and not (spelt and owners.in_code(spelt[0]))
-            common = map(owners.of_module, module_names().common if guess else ())
-            change = find_member_change(context, unique((*named, *nearby, *common)), owner, use.member, use.keyword)
-            if change:
-                return diagnose_change(context, failure.line, "changed-api", caller, change)
-    callee = next(iter((*named, *(owners.in_code(code) if use.keyword else ()))), None)
-    return _without_history(context, failure, use, caller, callee)
+    for owner in use.owners if use.keyword or not use.is_call else ():
+        # A line names the package of a function that it calls, but often not that of an object.
+        spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code or "")
+        guess = (owner[0].isupper() or use.member) and not (spelt and owners.in_code(spelt[0]))
+        common = map(owners.of_module, module_names().common if guess else ())
+        for package in unique((*below, *by_name, *nearby, *common)):
+            if path := _changed_path(context, package, owner, use):
+                diagnosis = _by_checks(context, failure, replace(use, owners=(owner,)), caller, package, path)
+                return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
+    if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included
+        below = tuple(name for name in below if _has_class(name, use.owners[0]))
+    named = (name for name in (*below, *by_name, *(owners.in_code(code) if use.keyword else ())) if name != PROJECT)
+    return _without_history(context, failure, use, caller, next(named, None))
+
+
+def _has_class(package: str, name: str) -> bool:
+    history = package_history(package)
+    return history is not None and bool(history.paths_of(name))
+
+
+def _changed_path(context: LogContext, package: str, owner: str, use: _Use) -> str | None:
+    """Return the dotted path by which the history knows that only some releases have the member or the keyword.
+
+    Several classes may have the short name `owner`, among them the project's own, so this never finds a typo.
+    """
+    history, snapshot = package_history(package), context.snapshot
+    for path in history.paths_of(owner) if history else ():
+        whole = f"{path}.{use.member}".rstrip(".")
+        # A release without the class at this path says nothing of its members.
+        if history and set(history.lookup(whole, keyword=use.keyword).absent) & set(history.lookup(path).present):
+            python = snapshot.interpreter.version
+            change = missing_name(package, snapshot.version(package), whole, keyword=use.keyword, python=python)
+            if change and change.kind != "never":
+                return whole
+    return None
+
+
+def _by_checks(
+    context: LogContext, failure: Failure, use: _Use, caller: str | None, provider: str, path: str | None = None
+) -> Diagnosis:
+    kind: CallFaultKind = "keyword" if use.keyword else "required" if use.required else "positional"
+    fault = CallFault(
+        kind if use.is_call else "attribute",
+        failure.kind,
+        caller if caller and caller != PYTHON else PROJECT,
+        provider,
+        import_name(provider),
+        use.name or "the function",
+        use.keyword or use.required,
+        history_path=path,
+    )
+    finding = diagnose(context.having(fault.caller, provider), fault)
+    finding = replace(finding, rule="changed-api", subjects=unique(finding.subjects))
+    return context.checked(failure.line, finding, Confidence.MEDIUM)
 
 
 def _read_use(failure: Failure) -> _Use | None:
@@ -86,7 +141,7 @@ def _read_use(failure: Failure) -> _Use | None:
         owner = found["owner"].rpartition(".")[2]
         frames = tuple(one for one in failure.frames if one.function not in ("__getattr__", "__getattribute__"))
         is_builtin = hasattr(builtins, owner) or owner in ("NoneType", "function", "method", "module", "generator")
-        return None if is_builtin else _Use((owner,), frames, member=found["name"])
+        return None if is_builtin else _Use((owner,), frames, member=found["name"], is_call=False)
     found = _KEYWORD.search(message) or _ARITY.search(message) if failure.kind in ("TypeError", "ValueError") else None
     if found is None:
         return None
@@ -97,10 +152,10 @@ def _read_use(failure: Failure) -> _Use | None:
     owner = outer.rpartition(".")[2]
     member = "" if member in ("__init__", "__new__") else member
     if owner:
-        return _Use((owner,), frames, member, keyword)
+        return _Use((owner,), frames, member, keyword, parts.get("required"))
     # Before Python 3.10 an error does not name the class, but the line of source may.
     called = [name for name in _CALLED.findall(frames[-1].code or "" if frames else "") if not hasattr(builtins, name)]
-    return _Use((member,) if member else tuple(called[:3]), frames, keyword=keyword)
+    return _Use((member,) if member else tuple(called[:3]), frames, "", keyword, parts.get("required"))
 
 
 def _down_to_caller(frames: Sequence[Frame], keyword: str | None) -> tuple[Frame, ...]:
@@ -126,12 +181,11 @@ def _without_history(
         if callee is None:
             return None
         message = f"{label(callee)} does not accept {use.what} as {label(caller)} uses it."
-        if use.member and not use.keyword:
+        if not use.is_call:
             message = f"{label(callee)} has no {use.what}."
         return context.suspicion(line, "changed-api", (callee, caller), f"{message} Another release may.")
     if callee and callee != caller:
-        message = f"{label(caller)} uses {use.what} in a way that the installed {label(callee)} does not support."
-        return context.fault(line, "changed-api", (caller, callee), message, matching_releases(caller, callee))
+        return _by_checks(context, failure, use, caller, callee)
     code = use.frames[-1].code or ""
     if use.keyword and not _PASSES_ON.search(code) and (f"{use.keyword}=" in code or code.endswith("(")):
         message = f"{label(caller)} passes {use.what}, which the installed version of the called code does not accept."
@@ -141,14 +195,6 @@ def _without_history(
         f"{label(caller)} fails where it uses {use.what}. A release of it or of a dependency may have changed that."
     )
     return context.suspicion(line, "changed-api", (caller,), message)
-
-
-def matching_releases(user: str | None, provider: str) -> Fix:
-    """Return the fix for two packages that disagree about a name, if the history does not say which is ahead."""
-    return Fix(
-        f"Install the version of {provider} that {user} was released with. "
-        f"If {user} is the older of the two, that is a downgrade of {provider}, and upgrading {user} may also help."
-    )
 
 
 def _removed_feature(context: LogContext, failure: Failure) -> Diagnosis | None:

@@ -15,10 +15,14 @@ from envdoctor.engine.explain.machine import TargetMachine
 from envdoctor.engine.explain.owners import Owners
 from envdoctor.engine.explain.paths import ForeignFolder, foreign_folder
 from envdoctor.engine.rules.signatures import Signature, shipped_signatures
+from envdoctor.model.causes import pair_cause
 from envdoctor.model.findings import MAX_SUBJECTS, PROJECT, Evidence, Finding, Verdict
-from envdoctor.model.fixes import Fix
+from envdoctor.model.fixes import Fix, Install, Reinstall, Remove, Upgrade
 from envdoctor.model.log import Failure, Frame, LogFacts
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.subjects import is_package
+from envdoctor.specs.versions import normalize
 from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
@@ -51,6 +55,13 @@ class Diagnosis:
     @property
     def fault(self) -> Finding | None:
         return self.finding if self.verdict == "environment" else None
+
+    def with_subjects(self, *names: str | None) -> Diagnosis:
+        if self.finding is None:
+            return self
+        subjects = unique((*self.finding.subjects, *filter(None, names)))[:MAX_SUBJECTS]
+        affects = tuple(name for name in self.finding.affects if name not in subjects)
+        return replace(self, finding=replace(self.finding, subjects=subjects, affects=affects))
 
 
 @frozen
@@ -129,6 +140,14 @@ class LogContext:
         continued = before.endswith(":") and _WARNING.search(before)
         return self.failure_at(line) is None and bool(continued or _WARNING.search(self.log.lines[line]))
 
+    def having(self, *owners: str | None) -> Snapshot:
+        """Return the snapshot with the packages that the log shows to be installed, in an unknown version."""
+        names = unique(name for name in owners if name and is_package(name) and self.snapshot.has(name) is None)
+        interpreter = self.snapshot.interpreter
+        if self.machine.conda and not interpreter.kind:
+            interpreter = replace(interpreter, kind="conda")
+        return replace(self.snapshot, packages=(*self.snapshot.packages, *map(Package, names)), interpreter=interpreter)
+
     def fault(
         self,
         line: int,
@@ -139,8 +158,14 @@ class LogContext:
         confidence: Confidence = Confidence.MEDIUM,
         paths: Iterable[str] = (),
     ) -> Diagnosis:
-        """Return the diagnosis that the environment is at fault. `paths` are files that the line itself names."""
-        named = unique(subject for subject in subjects if subject) or ("python",)
+        """Return the diagnosis of a fault that no check describes."""
+        named = unique(subject for subject in subjects if subject)
+        causes = (pair_cause(*named),) if len(named) == 2 else ()
+        return self.checked(line, Finding(rule, "error", named, message, fix=fix, causes=causes), confidence, paths)
+
+    def checked(self, line: int, finding: Finding, confidence: Confidence, paths: Iterable[str] = ()) -> Diagnosis:
+        """Return a finding as the diagnosis of a line, with the log as its evidence. `paths` are files in the line."""
+        named, fix = finding.subjects or ("python",), self._trusted(finding.fix or Fix(""))
         evidence = [Evidence("log", self.quote(line))]
         frames = [frame for frame in self.frames_at(line) if not frame.path.startswith("<frozen")]
         if frames:
@@ -151,9 +176,23 @@ class LogContext:
             evidence.append(Evidence("paths", f"packages come from two installations, and one is {foreign.folder}"))
             fix = Fix(f"{foreign.fix} Otherwise: {fix.summary}".removesuffix(" Otherwise: "))
         named = named[:MAX_SUBJECTS]
-        affected = tuple(package for package in self.packages_at(line) if package not in (*named, PROJECT))
-        finding = Finding(rule, "error", named, sentence(message), evidence=tuple(evidence), fix=fix, affects=affected)
+        finding = replace(
+            finding,
+            severity="error",
+            subjects=named,
+            message=sentence(finding.message.removesuffix(".") + "."),
+            evidence=tuple(evidence),
+            fix=fix,
+            affects=tuple(package for package in self.packages_at(line) if package not in (*named, PROJECT)),
+        )
         return Diagnosis("environment", line, confidence, finding, survivable=self.is_warning(line))
+
+    def _trusted(self, fix: Fix) -> Fix:
+        """Drop the actions that name a package which only the log supplies. A log may be a stranger's text."""
+        moves = (one for one in fix.actions if isinstance(one, Install | Upgrade | Reinstall | Remove))
+        is_safe = all(self.owners.is_trusted(one.package) or one.package in self._in_signatures for one in moves)
+        others = tuple(map(self._trusted, fix.alternatives))
+        return replace(fix, actions=fix.actions if is_safe else (), alternatives=others)
 
     def suspicion(
         self, line: int, rule: str, subjects: Iterable[str | None], message: str, fix: Fix | None = None
@@ -161,7 +200,7 @@ class LogContext:
         """Return the diagnosis for an error that a changed package causes as often as a mistake in the code does."""
         named = [subject for subject in subjects if subject]
         package = next((subject for subject in named if subject != PROJECT), "the package")
-        fix = fix or Fix(f"If the code once worked, install the {package} that it worked with. If not, check the call.")
+        fix = fix or Fix(f"If the code once worked, go back to that version of {package}. If not, check the call.")
         diagnosis = self.fault(line, rule, named, message, fix, Confidence.LOW)
         finding = diagnosis.finding and replace(diagnosis.finding, severity="warning")
         return replace(diagnosis, verdict="unknown", finding=finding)
@@ -191,6 +230,12 @@ class LogContext:
     def label(self, subject: str | None) -> str:
         """Return a subject with its version, for a message."""
         return "the project" if subject == PROJECT else self.snapshot.label(subject) if subject else "the program"
+
+    @cached_property
+    def _in_signatures(self) -> set[str]:
+        """The packages that signatures spell out in their actions."""
+        lines = (line for one in self.signatures for line in (*one.install, *one.upgrade, *one.reinstall))
+        return {normalize(found[0]) for line in lines if (found := re.match(r"[\w.-]+", line))}
 
     @cached_property
     def _line_ends(self) -> list[int]:

@@ -1,79 +1,166 @@
-"""One error of the dynamic loader, with who needs the library or symbol and who should provide it."""
+"""Turns an error of the dynamic loader into a `LoadFault`, for the checks to diagnose."""
 
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from envdoctor.data.frameworks import torch_family
+from envdoctor.data.libraries import supplier_of
+from envdoctor.data.log_names import looks_local, system_package
+from envdoctor.engine.checks.native.loads import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
+from envdoctor.engine.explain.paths import prefix_of
+from envdoctor.engine.explain.signatures import diagnose_known_load
 from envdoctor.model.findings import PROJECT
-from envdoctor.model.fixes import Fix, Reinstall
-from envdoctor.model.log import LoadError
+from envdoctor.model.log import LoadError, LoadKind
+from envdoctor.model.native import FaultKind, LibraryFile, LoadFault
+from envdoctor.specs.versions import normalize
 from envdoctor.util.records import frozen
+from envdoctor.util.text import unique
 
-CUDA_PARTS = ("cuda-toolkit", "cudnn", "nccl", "tensorrt")
-SYSTEM_PARTS = ("driver", "glibc", "libstdc++", "openmp", "openssl", "libgl", "qt", "vc-runtime", *CUDA_PARTS)
-
+_CUDA_PARTS = ("cuda-toolkit", "cudnn", "nccl", "tensorrt")
+_SYSTEM_PARTS = ("driver", "glibc", "libstdc++", "openmp", "openssl", "libgl", "qt", "vc-runtime", *_CUDA_PARTS)
+_VERSION_OWNERS = {"GLIBC": "libc.so.6", "GLIBCXX": "libstdc++.so.6", "CXXABI": "libstdc++.so.6"}
+_UNKNOWN = "the program"  # who needs a library, if the log does not say
 _LOOSE_MODULE = re.compile(r"-packages/[^/]+$")
+# Frameworks that look for their GPU libraries, say so if they find none, and go on with the CPU.
+_PROBING = re.compile(r"Could not (?:load|dlopen) dynamic library|onnxruntime_providers_|Failed to load image")
+_KINDS: dict[LoadKind, tuple[FaultKind, str | None]] = {
+    "symbol": ("undefined-symbol", None),
+    "version": ("symbol-version", None),
+    "foreign": ("foreign-binary", "another processor or system"),
+    "damaged": ("damaged-binary", "is damaged"),
+}
 
 
 @frozen
-class FailedLoad:
+class _Load:
+    """An error of the loader, with who needs the library or symbol and who should provide it."""
+
     context: LogContext
     error: LoadError
 
     @property
     def running(self) -> str | None:
-        """The innermost owner in the traceback."""
-        return next(iter(self.context.packages_at(self.error.line)), None)
+        """The innermost owner in the traceback. An extension module leaves no frame, but its import may."""
+        context, line = self.context, self.error.line
+        owner, frames = next(iter(context.packages_at(line)), None), context.frames_at(line)
+        found = re.match(r"(?:import|from) (\w+)", frames[-1].code or "") if frames else None
+        is_package = found and not self.error.file and not looks_local(found[1])
+        return context.owners.of_module(found[1]) if owner == PROJECT and found and is_package else owner
 
     @property
     def dependent(self) -> str | None:
-        """Who needs the library or the symbol."""
         file = self.error.file
         owner = self.context.owners.of_binary(file) if file else None
         if file and _LOOSE_MODULE.search(file) and not self.context.owners.is_package(owner or ""):
             return self.running or owner  # its name need not be its distribution's
-        if owner and not owner.startswith("nvidia-") and owner not in SYSTEM_PARTS:
+        if owner and not owner.startswith("nvidia-") and owner not in _SYSTEM_PARTS:
             return owner
         return self.running or self.context.framework_at(self.error.line) or owner
 
     @property
     def provider(self) -> str | None:
         owners, error = self.context.owners, self.error
-        by_library = owners.of_library(error.library) if error.library else None
-        return by_library or (owners.of_symbol(error.symbol) if error.symbol else None)
+        holder = owners.of_library(error.file or "") if error.kind == "symbol" else None
+        by_name = owners.of_library(self.library) or owners.of_symbol(error.symbol or "")
+        return by_name or (holder if holder in _CUDA_PARTS else None)
 
     @property
     def library(self) -> str:
-        return (self.error.library or self.error.file or "a library").rpartition("/")[2]
+        """The name of the library that is needed, or else of the file that does not load."""
+        error = self.error
+        by_version = _VERSION_OWNERS.get((error.symbol or "").partition("_")[0]) if error.kind == "version" else None
+        file = None if error.kind == "symbol" else error.file
+        return (by_version or error.library or file or "").rpartition("/")[2]
 
-    @property
-    def who(self) -> str:
-        """The dependent with its version, for a message."""
-        return self.context.label(self.dependent)
 
-    @property
-    def package(self) -> str:
-        """The dependent, for a fix."""
-        return self.dependent if self.dependent and self.dependent != PROJECT else "the module"
+def diagnose_load(context: LogContext, error: LoadError) -> Diagnosis:
+    load = _Load(context, error)
+    diagnosis = diagnose_known_load(context, error.line, _facts(load)) or _by_checks(load)
+    finding, other = diagnosis.finding, _other_installation(load)
+    if other and finding and finding.fix and error.kind in ("symbol", "version"):
+        variable = context.machine.library_path
+        fix = replace(finding.fix, summary=f"Remove {other} from {variable}. Otherwise: {finding.fix.summary}")
+        diagnosis = replace(diagnosis, finding=replace(finding, fix=fix)).with_subjects(variable)
+    probing = context.failure_at(error.line) is None and _PROBING.search(context.log.lines[error.line])
+    return replace(diagnosis, survivable=True) if probing else diagnosis
 
-    @property
-    def is_package(self) -> bool:
-        return self.dependent not in (None, PROJECT, PYTHON, *SYSTEM_PARTS)
 
-    @property
-    def extends_torch(self) -> bool:
-        """Whether the dependent links against torch's libraries, so that torch's build is the other thing to change."""
-        family = torch_family()
-        named = self.dependent in (*family.companions, *family.extensions)
-        by_file = re.search(r"torch|flash_attn|^_C(?:_\w+)?$|^_ext$|^_\w+_cuda$|^_qattn", self.library)
-        return self.dependent != "torch" and bool(named or by_file)
+def _facts(load: _Load) -> dict[str, str]:
+    """Return what a signature's `load` can ask about, and its texts can name."""
+    context, error, family, dependent = load.context, load.error, torch_family(), load.dependent
+    # Without a traceback, a listed extension may be the one that was built for another CUDA than torch.
+    listed = () if load.running or error.file else filter(context.snapshot.has, (*family.extensions, "vllm", "sglang"))
+    by_file = re.search(r"torch|flash_attn|^_C(?:_\w+)?$|^_ext$|^_\w+_cuda$|^_qattn", load.library)
+    extends_torch = dependent != "torch" and (by_file or dependent in (*family.companions, *family.extensions))
+    facts = {
+        "kind": error.kind,
+        "code": error.windows_error and str(error.windows_error),
+        "package": dependent,
+        "provider": load.provider if load.provider != dependent else None,
+        "library": load.library,
+        "path": error.library,
+        "symbol": (error.symbol or "")[:80],
+        "extends": "torch" if extends_torch else None,
+        "extension": next(iter(listed), None),
+        "wheel": _nvidia_wheel(context, load.library or f"lib{load.provider}") or _stem(load.library),
+    }
+    return {name: value for name, value in facts.items() if value}
 
-    def reinstall(self, summary: str) -> Fix:
-        return Fix(summary, (Reinstall(self.package),) if self.is_package else ())
 
-    def fault(self, rule: str, subjects: tuple[str | None, ...], message: str, fix: Fix) -> Diagnosis:
-        paths = (self.error.file or "", self.error.library or "")
-        return self.context.fault(self.error.line, rule, subjects, message, fix, Confidence.HIGH, paths)
+def _by_checks(load: _Load) -> Diagnosis:
+    context, error, dependent = load.context, load.error, load.dependent
+    kind, detail = _KINDS.get(error.kind, ("missing-library", None))
+    path, library = error.library or "", load.library
+    supplier = context.owners.of_path(path) if "-packages/" in path and "/../" not in path else load.provider
+    supplier = None if supplier in _SYSTEM_PARTS else supplier
+    name = (error.file or "").rpartition("/")[2] or "a compiled module"
+    fault = LoadFault(
+        kind,
+        "certain",
+        dependent or _UNKNOWN,
+        name.partition(".")[0],
+        LibraryFile(name, error.file or name, dependent),
+        library or None,
+        missing=(error.symbol[:80],) if error.symbol else (),
+        provider=LibraryFile(library, path, supplier) if error.symbol and (library or supplier) else None,
+        detail=error.symbol if error.kind == "symbol" else detail,
+        observed=True,
+    )
+    if kind == "missing-library" and "-packages/" in path:  # a wheel's own file
+        fault = replace(fault, reason="recorded", candidate=LibraryFile(library, path, supplier))
+    finding = diagnose(context.having(dependent, supplier), fault)
+    known = system_package(_stem(library))
+    if kind == "missing-library" and known and finding.fix and not finding.fix.actions:
+        finding = replace(finding, fix=context.machine.install_fix(library, known.runtime))
+    others = ("cpu", PYTHON) if error.kind == "foreign" else (load.provider or _stem(library),)
+    running = load.running if error.kind == "symbol" and not supplier else None
+    subjects = unique(name for name in (*finding.subjects, *others, running) if name and name != _UNKNOWN)
+    return context.checked(error.line, replace(finding, subjects=subjects), Confidence.HIGH, (error.file or "", path))
+
+
+def _other_installation(load: _Load) -> str | None:
+    """Return the folder of a library in the error that is outside the environment and not the system's own."""
+    frames = load.context.frames_at(load.error.line)
+    prefixes = [prefix_of(path) for path in (*(frame.path for frame in frames), load.error.file or "")]
+    for path in filter(None, (load.error.library, load.error.file)):
+        is_own = any(prefix and path.startswith(prefix + "/") for prefix in prefixes)
+        is_module = re.search(r"\.(?:cpython-|abi3)", path)
+        if any(prefixes) and not (is_own or is_module) and re.match(r"/(?!(?:usr/)?lib|System/)|[A-Za-z]:/", path):
+            return path.rpartition("/")[0]
+    return None
+
+
+def _nvidia_wheel(context: LogContext, library: str) -> str | None:
+    """Return the wheel that has a CUDA library, if the log shows that CUDA comes from wheels."""
+    start = supplier_of(library).wheel or f"nvidia-{_stem(library).removeprefix('lib').partition('-')[0]}"
+    listed = [name for name in context.snapshot.active if re.fullmatch(rf"{re.escape(start)}(?:-cu\d+)?", name)]
+    return listed[-1] if listed else "nvidia-nvjitlink-cu12" if library == "libnvJitLink.so.12" else None
+
+
+def _stem(library: str) -> str:
+    """Return `libtiff` for `libtiff.so.5`, which is the best guess at a package's name."""
+    return normalize(re.split(r"[-_]?[\d.]+(?:so|dylib|dll)|\.", library, maxsplit=1)[0])

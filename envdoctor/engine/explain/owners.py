@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from envdoctor.data.distributions import from_display_name, is_known, is_known_distribution, provider_of, variants_of
 from envdoctor.data.libraries import library_owner
-from envdoctor.data.log_names import module_names, module_of_class, owner_of_symbol
+from envdoctor.data.log_names import is_in_tables, module_names, module_of_class, owner_of_symbol
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.log import Frame
 from envdoctor.model.snapshot import Snapshot
@@ -122,6 +122,13 @@ class Owners:
         """Return whether a word of a message is the name of a well-known or a listed package."""
         name = self.of_display_name(word)
         return name == PYTHON or is_known_distribution(name) or bool(self.snapshot.has(name))
+
+    def is_trusted(self, name: str) -> bool:
+        """Return whether our tables, the environment or the project know a name, and not the log alone."""
+        if self.snapshot.origin in ("log", "listing"):
+            return is_in_tables(name)
+        declared = (line.name for file in self.snapshot.project_files for line in file.requirements)
+        return bool(self.snapshot.has(name)) or name in declared or is_in_tables(name)
 
     def installed_variant(self, name: str) -> str:
         """Return the installed variant of a distribution, such as `tensorflow-cpu` for `tensorflow`."""

@@ -11,6 +11,7 @@ from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, 
 from envdoctor.engine.rules.signatures import Signature
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Action, Fix, Install, Reinstall, SetVariable, Upgrade
+from envdoctor.model.subjects import is_package
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.util.patterns import compile_wrapped
 
@@ -23,9 +24,21 @@ def lines_with_role(context: LogContext, role: str) -> set[int]:
 
 def diagnose_signatures(context: LogContext) -> Iterator[Diagnosis]:
     for entry in context.signatures:
-        matches = [] if entry.role else list(_matches(context, entry))
+        matches = [] if entry.role or entry.load else list(_matches(context, entry))
         del matches[MAX_MATCHES // 2 : -MAX_MATCHES // 2]
-        yield from (_diagnosis(context, entry, line, found) for line, found in matches)
+        yield from (_diagnosis(context, entry, line, found.groupdict()) for line, found in matches)
+
+
+def diagnose_known_load(context: LogContext, line: int, facts: Mapping[str, str]) -> Diagnosis | None:
+    """Return the diagnosis of the first signature whose `load` fits an error of the dynamic loader."""
+    for entry in (entry for entry in context.signatures if entry.load):
+        found = [re.fullmatch(pattern, facts.get(name, "")) for name, pattern in entry.load.items()]
+        if all(found) and entry.match:
+            found.append(next((match for _, match in _matches(context, entry)), None))
+        if all(found):
+            groups = {name: text for one in found if one for name, text in one.groupdict().items()}
+            return _diagnosis(context, entry, line, {"library": "a library", **facts, **groups})
+    return None
 
 
 def _matches(context: LogContext, entry: Signature) -> Iterator[tuple[int, re.Match[str]]]:
@@ -52,9 +65,9 @@ def _first_word(pattern: str) -> str:
     return found[0] if found else ""
 
 
-def _diagnosis(context: LogContext, entry: Signature, line: int, found: re.Match[str]) -> Diagnosis:
+def _diagnosis(context: LogContext, entry: Signature, line: int, groups: Mapping[str, str]) -> Diagnosis:
     confidence, machine = Confidence[entry.confidence.upper()], context.machine
-    parts = {name: " ".join(text.split()) for name, text in found.groupdict().items() if text}
+    parts = {name: " ".join(text.split()) for name, text in groups.items() if text}
     parts["library_path"] = machine.library_path
     names = _packages(context, entry, line, parts)
     labels = defaultdict(str, parts | {key: context.label(name) for key, name in names.items()})
@@ -74,7 +87,7 @@ def _diagnosis(context: LogContext, entry: Signature, line: int, found: re.Match
     special = next((entry.fix_on[trait] for trait in machine.traits if trait in entry.fix_on), None)
     summary = (special or entry.fix).format_map(defaultdict(str, parts | in_fix))
     fix = Fix(summary, () if special else tuple(_actions(context, entry, bare)))
-    diagnosis = context.fault(line, entry.rule, subjects, message, fix, confidence)
+    diagnosis = context.fault(line, entry.rule, subjects, message, fix, confidence, [parts.get("path", "")])
     finding = diagnosis.finding and replace(diagnosis.finding, sources=entry.sources)
     return replace(diagnosis, finding=finding, survivable=survivable, build_requires=entry.build_requires)
 
@@ -82,7 +95,7 @@ def _diagnosis(context: LogContext, entry: Signature, line: int, found: re.Match
 def _packages(context: LogContext, entry: Signature, line: int, parts: Mapping[str, str]) -> dict[str, str | None]:
     """Return what the placeholders for packages stand for at this line."""
     packages = context.packages_at(line)
-    package = packages[0] if packages else None
+    package = parts.get("package") or (packages[0] if packages else None)
     named = {key: context.owners.of_display_name(parts[key]) for key in ("named", "other") if key in parts}
     blamed = {*map(context.owners.installed_variant, entry.subjects), *named.values()}
     return {
@@ -95,13 +108,11 @@ def _packages(context: LogContext, entry: Signature, line: int, parts: Mapping[s
 
 
 def _actions(context: LogContext, entry: Signature, values: Mapping[str, str]) -> Iterator[Action]:
-    """A log may be a stranger's, so only a well-known or listed name is ever put into a command."""
-    trusted = context.owners.is_package
     for template in entry.install:
         wanted = parse_valid_requirement(template.format_map(values))
-        if wanted and not wanted.url and (not template.startswith("{") or trusted(wanted.name)):
+        if wanted and not wanted.url:
             yield Install(context.owners.installed_variant(wanted.name), wanted.specifier, wanted.extras)
     for action, templates in ((Upgrade, entry.upgrade), (Reinstall, entry.reinstall)):
-        names = ((template, template.format_map(values)) for template in templates)
-        yield from (action(name) for template, name in names if name == template or trusted(name))
+        names = (template.format_map(values) for template in templates)
+        yield from (action(name) for name in names if name and is_package(name))
     yield from (SetVariable(name, value or None) for name, value in entry.set.items())

@@ -11,7 +11,7 @@ from envdoctor.engine.explain.crashes import diagnose_crash
 from envdoctor.engine.explain.exceptions import diagnose_exception
 from envdoctor.engine.explain.imports import diagnose_import
 from envdoctor.engine.explain.installs import diagnose_conflict, diagnose_unavailable
-from envdoctor.engine.explain.libraries import diagnose_load
+from envdoctor.engine.explain.loads import diagnose_load
 from envdoctor.engine.explain.requirements import diagnose_stated_requirement
 from envdoctor.engine.explain.signatures import diagnose_signatures, lines_with_role
 from envdoctor.model.findings import PROJECT, Finding

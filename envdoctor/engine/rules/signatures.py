@@ -18,12 +18,15 @@ from envdoctor.util.records import frozen
 PLACEHOLDERS = ("package", "user", "framework", "named", "library_path")
 MACHINES = ("nvidia", "amd", "intel", "linux", "windows", "macos", "container", "conda")  # the keys of `fix_on`
 
+LOAD_FACTS = ("kind", "code", "package", "provider", "library", "path", "symbol", "extends", "extension", "wheel")
+
 _CHOICES = {"verdict": get_args(Verdict), "role": ("noise", "secondary"), "confidence": ("low", "medium", "high")}
 
 
 @frozen
 class Signature:
-    match: tuple[str, ...]
+    match: tuple[str, ...] = ()
+    load: Mapping[str, str] = field(default_factory=dict)  # patterns for the facts of an error of the dynamic loader
     examples: tuple[str, ...] = ()
     message: str = ""
     rule: str = ""
@@ -64,17 +67,18 @@ def parse_signature(table: Table) -> Signature | None:
             values[one.name] = table.texts(one.name)
         elif str(one.type).startswith("Mapping"):
             child = table.child(one.name, table.typed(one.name, dict, "a table") or {})
-            child.allow(MACHINES if one.name == "fix_on" else child.values)
+            child.allow({"fix_on": MACHINES, "load": LOAD_FACTS}.get(one.name, child.values))
             values[one.name] = {key: child.text(key) or "" for key in child.values}
         elif one.type == "bool":
             values[one.name] = table.typed(one.name, bool, "true or false")
         else:
             values[one.name] = table.text(one.name, _CHOICES.get(one.name, ()))
     is_finding = not values.get("role") and values.get("verdict", "environment") == "environment"
-    table.require("match", *(() if values.get("role") else ("message",)), *(("rule", "subjects") * is_finding))
+    needed = "load" if values.get("load") else "match"
+    table.require(needed, *(() if values.get("role") else ("message",)), *(("rule", "subjects") * is_finding))
     if len(table.errors) == before:
         # A pattern's first word must be in every match, unless the pattern starts with a group.
-        values["match"] = tuple(f"(?:{one})" if one[:1].isalnum() else one for one in values["match"])
+        values["match"] = tuple(f"(?:{one})" if one[:1].isalnum() else one for one in values.get("match", ()))
         _check_patterns(table, Signature(**values))
     return Signature(**values) if len(table.errors) == before else None
 
@@ -89,13 +93,16 @@ def _check_patterns(table: Table, entry: Signature) -> None:
         patterns = list(map(compile_wrapped, entry.match))
         for key in ("also", "unless", "raised"):
             re.compile(getattr(entry, key))
+        key = "load"
+        facts = list(map(re.compile, entry.load.values()))
     except (re.error, OverflowError, RecursionError) as error:
         table.add_error(key, f"not a regular expression: {error}")
         return
-    for index, example in enumerate(entry.examples):
+    for index, example in enumerate(entry.examples if patterns else ()):
         if not any(pattern.search(example) for pattern in patterns):
             table.add_error(f"examples[{index}]", "no pattern matches this example")
-    known = {*PLACEHOLDERS, *(name for pattern in patterns for name in pattern.groupindex)}
+    groups = (name for pattern in (*patterns, *facts) for name in pattern.groupindex)
+    known = {*PLACEHOLDERS, *groups, *(LOAD_FACTS if entry.load else ())}
     templates = {"message": [entry.message], "fix": [entry.fix], "fix_on": [*entry.fix_on.values()]}
     templates |= {key: getattr(entry, key) for key in ("subjects", "install", "upgrade", "reinstall")}
     for key, texts in templates.items():

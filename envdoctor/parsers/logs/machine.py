@@ -19,6 +19,7 @@ _SYSTEMS: dict[OperatingSystem, str] = {
     "linux": r"(?<![\w:])/(?:home|root|mnt|content|workspace|opt/conda|lib64)/|-linux-gnu|/dist-packages/|\.so\.\d"
     r"|linux[\w-]{0,30}(?:x86_64|aarch64)[./-]|on linux|You're on Linux|Platform: linux-|conda-forge/linux-",
 }
+_LIBRARIES: dict[OperatingSystem, str] = {"windows": r"\.(?:dll|pyd)\b", "macos": r"\.dylib\b", "linux": r"\.so\b"}
 _CPUS: dict[Cpu, str] = {
     "aarch64": r"aarch64-linux-|[_-](?:aarch64|arm64)[./-]|/opt/homebrew/|osx-arm64|need 'arm64",
     "x86_64": r"x86_64-linux-|[_-]x86_64[./-]|win[_-]amd64[./-]|(?:linux|osx|win)-64|need 'x86_64",
@@ -46,7 +47,7 @@ _NOTEBOOK = r"ipykernel_\d|ipython-input|(?:Cell|Input) In ?\[|^/databricks/|[(\
 def read_machine(text: str) -> LogMachine:
     """`text` is the clean log with its frames, since most signs are in paths."""
     return LogMachine(
-        os=_commonest(_SYSTEMS, text),
+        os=_commonest(_SYSTEMS, text) or _commonest(_LIBRARIES, text),
         cpu=_commonest(_CPUS, text),
         gpu_vendor=_first(_GPUS, text),
         manager=_first(_MANAGERS, text),

@@ -43,12 +43,12 @@ def test_paste(explain, label, log):
         assert report["findings"][0]["fix"]["summary"]
 
 
-@pytest.mark.parametrize("signature", shipped_signatures(), ids=lambda signature: signature.match[0][:40])
+@pytest.mark.parametrize("signature", shipped_signatures(), ids=lambda signature: signature.examples[0][:40])
 def test_signature(explain, signature):
     patterns = list(map(compile_wrapped, signature.match))
     assert signature.examples
     for example in signature.examples:
-        assert any(pattern.search(example) for pattern in patterns)
+        assert not patterns or any(pattern.search(example) for pattern in patterns)
         if not signature.role:
             assert explain(example)["verdict"] == signature.verdict, example
     if signature.verdict == "environment" and not signature.role:

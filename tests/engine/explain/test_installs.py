@@ -72,3 +72,19 @@ def test_a_name_from_a_repository_is_not_put_into_a_command(explained):
     report = explained(log)
     assert "--no-build-isolation" in report["advice"]
     assert not report["fix"]["commands"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "ignored", "is_its_own"),
+    [
+        ("numpy>=2.3", "2.3.0 Requires-Python >=3.11", True),
+        ("torch==2.3.0", "2.3.0 Requires-Python >=3.11", False),
+        ("frob>=1", "2.3.0 Requires-Python >=3.11", False),
+    ],
+)
+def test_a_python_range_is_not_taken_from_another_package(explained, wanted, ignored, is_its_own):
+    report = explained(
+        f"ERROR: Ignored the following versions that require a different python version: {ignored}\n"
+        f"ERROR: Could not find a version that satisfies the requirement {wanted} (from versions: none)\n"
+    )
+    assert ("Python>=3.11" in report["message"]) == is_its_own

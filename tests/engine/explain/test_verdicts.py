@@ -30,7 +30,7 @@ USER_SITE = "/home/u/.local/lib/python3.11/site-packages"
 def test_the_release_that_removed_or_added_a_name_is_named(explained, log, sentence, command):
     report = explained(log)
     assert report["verdict"] == "environment"
-    assert sentence in report["message"]
+    assert sentence in report["advice"]
     assert command in report["fix"]["commands"][-1]
 
 
@@ -173,3 +173,45 @@ def test_paths_of_another_installation_name_the_cause(explained, other, error, s
 def test_the_user_site_alone_is_no_fault(explained):
     log = traceback("KeyError: 3", (f"{USER_SITE}/front/a.py", "go()"), (f"{SITE}/back/b.py", "go()"))
     assert explained(log)["verdict"] == "unknown"
+
+
+def test_a_log_gets_the_cure_of_the_checks(explained):
+    report = explained(in_package("cv2", "ImportError: libGL.so.1: cannot open shared object file"))
+    assert report["fix"]["commands"][-1].endswith("install opencv-python-headless")
+
+
+@pytest.mark.parametrize(("owner", "verdict"), [("MyNet", "unknown"), ("LoraConfig", "environment")])
+def test_a_base_class_is_not_blamed_for_what_its_subclass_lacks(explained, owner, verdict):
+    log = traceback(
+        f"AttributeError: '{owner}' object has no attribute 'prepare'",
+        (f"{SITE}/trl/model.py", "self.base.prepare"),
+        (f"{SITE}/torch/nn/modules/module.py", "raise AttributeError("),
+    )
+    head, _, tail = log.rpartition("in run")
+    report = explained(f"{head}in __getattr__{tail}")
+    assert (report["verdict"], "torch" in report["subjects"]) == (verdict, False)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        in_package("stranger", "ModuleNotFoundError: No module named 'stranger.part'"),
+        in_package("stranger", "ImportError: cannot import name 'x' from 'numpy'"),
+        in_package("stranger", "ImportError: libx.so: cannot enable executable stack as shared object requires"),
+        "Successfully installed stranger-1.0\n" + in_package("front", "ImportError: requires stranger>=2.0"),
+    ],
+)
+def test_a_name_that_only_the_log_supplies_is_in_no_command(explained, log):
+    report = explained(log)
+    assert report["verdict"] == "environment"
+    assert "stranger" not in " ".join(report["fix"]["commands"])
+
+
+@pytest.mark.parametrize(
+    "error",
+    ["ImportError: /lib64/libc.so.6: version `GLIBC_2.32' not found", "ModuleNotFoundError: No module named 'vllm._C'"],
+)
+def test_a_wheel_that_would_fail_again_is_not_reinstalled(explained, error):
+    report = explained("vllm==0.6.0\nnumpy==1.26.4\n" + in_package("vllm", error))
+    assert "vllm" in report["subjects"]
+    assert "reinstall" not in report["advice"].lower()

@@ -39,5 +39,6 @@ def upgrade(package: Package) -> Fix:
 
 
 def downgrade(package: Package) -> Fix:
-    older = Install(package.key, "<" + (package.python_version or "").partition("+")[0])
-    return Fix(f"Install an earlier release of {package.key}.", (older,))
+    version = (package.python_version or "").partition("+")[0]
+    actions = (Install(package.key, f"<{version}"),) if version else ()
+    return Fix(f"Install an earlier release of {package.key}.", actions)

@@ -30,13 +30,13 @@ _DIAGNOSES = {
 def native_loads(snapshot: Snapshot) -> Iterator[Finding]:
     groups: dict[object, list[tuple[Finding, LoadFault]]] = {}
     for fault in snapshot.native.faults if snapshot.native else ():
-        finding = _diagnose(snapshot, fault)
+        finding = diagnose(snapshot, fault)
         groups.setdefault((finding.rule, finding.causes[:1] or fault), []).append((finding, fault))
     for group in groups.values():
         yield _merge(snapshot, sorted(group, key=lambda pair: SEVERITIES.index(pair[0].severity)))
 
 
-def _diagnose(snapshot: Snapshot, fault: LoadFault) -> Finding:
+def diagnose(snapshot: Snapshot, fault: LoadFault) -> Finding:
     """Return the fault's finding. It is an error whenever a root always imports the module."""
     if fault.variable:
         finding = shadowed_library(snapshot, fault)

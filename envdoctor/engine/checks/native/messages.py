@@ -49,6 +49,8 @@ def file_text(snapshot: Snapshot, file: LibraryFile) -> str:
 
 def what_fails(fault: LoadFault) -> str:
     """Return the start of a message, such as "import cv2 will fail"."""
+    if fault.observed:
+        return f"{'the project' if fault.package == PROJECT else fault.package} cannot load its compiled code"
     if fault.module == PYTHON:
         return "Python will not start"
     fails = "may fail" if fault.unseen or fault.reason in LATE_REASONS else "will fail"

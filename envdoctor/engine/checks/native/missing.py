@@ -214,6 +214,8 @@ def _install_fix(snapshot: Snapshot, fault: LoadFault, libraries: list[str]) -> 
         headless = Install(f"{package.key}-headless", f"=={package.version}" if package.version else "")
         actions = (Remove(package.key), headless, Reinstall(headless.package))
         summary = f"Use {headless.package}, which needs no desktop libraries and opens no windows."
+        if fault.observed and known[0].debian:  # nothing shows whether the program opens any
+            summary += f" If you need windows, install the system's {library} ({known[0].debian} on Debian and Ubuntu)."
         return Fix(summary, actions[: 3 if snapshot.package(headless.package) else 2], (system,))
     return system
 

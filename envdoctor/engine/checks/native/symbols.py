@@ -6,7 +6,8 @@ import posixpath
 import re
 from dataclasses import replace
 
-from envdoctor.data.libraries import general_subject, is_visual_cpp, removed_symbols
+from envdoctor.data.libraries import general_subject, is_visual_cpp, removed_symbols, supplier_of
+from envdoctor.engine.checks.metadata.unmet import downgrade
 from envdoctor.engine.checks.native.messages import (
     compiled_here,
     dependent_of,
@@ -23,6 +24,7 @@ from envdoctor.model.causes import Cause, pair_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity
 from envdoctor.model.fixes import EditPath, Fix, Install, Reinstall, Upgrade
 from envdoctor.model.native import PYTHON, LoadFault
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers, satisfies
 
@@ -105,14 +107,16 @@ def _removed_symbol(snapshot: Snapshot, fault: LoadFault, finding: Finding) -> F
     """Return a finding if the table says that a package removed the symbol."""
     for entry in removed_symbols():
         name, dependent = entry.package, dependent_of(fault)
-        if re.match(entry.symbols, fault.detail or "") and satisfies(snapshot.version(name), entry.since):
+        is_unknown = snapshot.has(name) is None  # then it may be conda's or pip's, and no command is given
+        is_affected = is_unknown or satisfies(snapshot.version(name), entry.since)
+        if is_affected and re.match(entry.symbols, fault.detail or ""):
             return replace(
                 finding,
                 severity="error",
                 subjects=(name, dependent),
                 message=f"{what_fails(fault)}: {owner_label(snapshot, dependent)} needs {fault.detail}, "
                 f"which {snapshot.label(name)} no longer has.",
-                fix=Fix(f"Install {name}{entry.keep}.", (Install(name, entry.keep),)),
+                fix=Fix(f"Install {name}{entry.keep}.", () if is_unknown else (Install(name, entry.keep),)),
                 sources=(entry.source,),
                 causes=(pair_cause(dependent, name),),
             )
@@ -120,6 +124,9 @@ def _removed_symbol(snapshot: Snapshot, fault: LoadFault, finding: Finding) -> F
 
 
 def _unlinked(snapshot: Snapshot, fault: LoadFault) -> Fix:
+    if fault.observed:
+        variable = {"windows": "PATH", "macos": "DYLD_LIBRARY_PATH"}.get(snapshot.system.os or "", "LD_LIBRARY_PATH")
+        return Fix(f"Remove other copies of its libraries from {variable}. If it still fails, reinstall or rebuild it.")
     if package := package_of(snapshot, fault.file.owner):
         again = Reinstall(package.key, rebuild=compiled_here(package))
         return Fix(
@@ -151,8 +158,11 @@ def _fix(snapshot: Snapshot, fault: LoadFault) -> Fix:
     elif fault.candidate and snapshot.system.os != "macos":
         name = posixpath.basename(fault.candidate.path)
         return Fix(f"Preload the compatible {name}.", (EditPath("LD_PRELOAD", prepend=fault.candidate.path),))
-    own = _build_for_here(snapshot, fault, "system")
-    return replace(own, summary=f"{own.summary} Or install a newer {fault.library}.")
+    own, conda = _build_for_here(snapshot, fault, "system"), supplier_of(fault.library or "").conda
+    newer = f"a newer {fault.library}" + (f" (conda-forge's {conda} has one)" if conda else "")
+    if fault.observed and snapshot.system.os in ("linux", None):  # the right copy is often there, and comes too late
+        return Fix(f"Load {newer} first: check LD_LIBRARY_PATH, LD_PRELOAD and the order of imports.")
+    return replace(own, summary=f"{own.summary} Or install {newer}.")
 
 
 def _is_later_series(fault: LoadFault) -> bool:
@@ -161,11 +171,23 @@ def _is_later_series(fault: LoadFault) -> bool:
     return bool(wanted) and newest > wanted
 
 
+def _declares_need(package: Package, fault: LoadFault) -> bool:
+    """Whether the wheel's own tags say that it needs this glibc, so that it was installed for another system."""
+    needed = numbers(missing_text(fault).partition("GLIBC_")[2])
+    floors = [(2, int(minor)) for tag in package.tags for minor in re.findall(r"manylinux_2_(\d{1,3})_", tag)]
+    return bool(needed and floors) and min(floors) >= needed[:2]
+
+
 def _build_for_here(snapshot: Snapshot, fault: LoadFault, what: str) -> Fix:
     package = package_of(snapshot, dependent_of(fault))
     if package and not package.conda:
-        summary = f"Reinstall {package.key}, so that the installer picks a build for this {what}."
-        return Fix(summary, (Reinstall(package.key, rebuild=compiled_here(package)),))
+        is_built_here = compiled_here(package) and not (package.url or "").endswith(".whl")
+        if what == "Python" or is_built_here or _declares_need(package, fault):
+            summary = f"Reinstall {package.key}, so that the installer picks a build for this {what}."
+            return Fix(summary, (Reinstall(package.key, rebuild=is_built_here),))
+        # The installer would take the same wheel again.
+        summary = f"Install an earlier release of {package.key}, or build it here from source, or use a newer system."
+        return replace(downgrade(package), summary=summary)
     if dependent_of(fault) == PROJECT:
         return Fix(f"Compile {fault.module} again, on this machine and with this Python.")
     return Fix(f"Install a build of {dependent_of(fault)} that was made for this {what}.")

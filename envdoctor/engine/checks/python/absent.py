@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from envdoctor.data.distributions import is_known, provider_of
+from envdoctor.data.distributions import is_known, is_on_index, provider_of, withdrawn_module
+from envdoctor.data.log_names import looks_compiled, platform_substitute
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.metadata.unmet import upgrade
 from envdoctor.engine.checks.python.names import package_lacks
 from envdoctor.engine.checks.python.severity import absence_severity
 from envdoctor.engine.checks.python.wording import label
 from envdoctor.model.causes import Cause, files_cause, pair_cause
-from envdoctor.model.findings import Finding
+from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.model.imports import ImportFault
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize
-
-# It was in nearly every environment, so that packages import it without declaring it.
-# https://setuptools.pypa.io/en/latest/history.html#v82-0-0
-_PKG_RESOURCES = Install("setuptools", "<81")
 
 
 def absent_module(snapshot: Snapshot, fault: ImportFault) -> Finding:
@@ -26,17 +23,27 @@ def absent_module(snapshot: Snapshot, fault: ImportFault) -> Finding:
     name = declared or provider_of(fault.module, snapshot)
     who = label(snapshot, fault.importer)
     message = f"{who} imports {fault.module}, which is not installed"
-    if fault.module == "pkg_resources":
-        message = f"{who} imports pkg_resources, which only setuptools before 82 has"
+    if gone := withdrawn_module(fault.module):
+        message = f"{who} imports {fault.module}, which only {gone.package} before {gone.since} has"
         others = (upgrade(importer),) if importer else ()
-        fix = Fix("Install setuptools<81, which has pkg_resources.", (_PKG_RESOURCES,), alternatives=others)
+        summary = f"Install {gone.package}{gone.keep}, which has {fault.module}."
+        fix = Fix(summary, (Install(gone.package, gone.keep),), alternatives=others)
+    elif snapshot.has(name) and snapshot.files is None:
+        message = f"{who} imports {fault.module}, which this Python cannot find"
+        fix = Fix(f"{snapshot.label(name)} is listed: run the Python that it was installed for, or reinstall it.")
     elif snapshot.has(name):
         message = f"{who} imports {fault.module}, which {snapshot.label(name)} does not have"
         fix = package_lacks(snapshot, fault, name)
     elif backport := standard_library().backports.get(fault.module):
         fix = Fix(f"Install {backport}, which provides a module that Python has removed.", (Install(backport),))
+    elif other := platform_substitute(name, snapshot.system.os):
+        fix = Fix(f"{name} has no build for this operating system. {other}")
+    elif is_known(fault.module) and not is_on_index(name):
+        fix = Fix(f"Install {name} as its own documentation says: the index does not have it under that name.")
     elif declared or is_known(fault.module):
         fix = Fix(f"Install {name}.", (Install(name),))
+    elif looks_compiled(fault.module) and fault.importer == PROJECT:
+        fix = Fix(f"Build the extension {fault.module} with this Python, or install the package that provides it.")
     else:  # anybody can publish a package under the name of a module
         fix = Fix(f"Install the package that provides {fault.module}.")
     return Finding(

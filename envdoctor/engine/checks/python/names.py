@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from envdoctor.data.history import MissingName, missing_name
+from envdoctor.data.distributions import variants_of
+from envdoctor.data.history import MissingName, missing_name, package_history
+from envdoctor.data.log_names import compiled_build, looks_compiled
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.metadata.unmet import downgrade, upgrade
 from envdoctor.engine.checks.python.severity import is_as_published, mismatch_severity, own_bug_severity
@@ -42,10 +44,14 @@ def history_of(snapshot: Snapshot, fault: ImportFault, provider: str) -> Missing
     """Return what the release history knows of the name that the provider lacks."""
     python = snapshot.interpreter.version
     installed = python if provider == STDLIB else snapshot.version(provider)
-    if installed is None or fault.altered:
+    if fault.altered or (installed is None and snapshot.origin in ("live", "image") and provider != STDLIB):
         return None
     is_module = not fault.name and fault.exception != "ImportError"  # `from a import b` takes a name too
-    return missing_name(provider, installed, missing_path(fault), module=is_module, python=python)
+    package = provider if package_history(provider) else variants_of(provider)[0]
+    missing = missing_name(package, installed, missing_path(fault), module=is_module, python=python)
+    if missing and package != provider:  # its versions hold for a variant, but installing it would bring a second copy
+        return replace(missing, fix=Fix(missing.fix.summary))
+    return missing
 
 
 def package_lacks(snapshot: Snapshot, fault: ImportFault, name: str) -> Fix:
@@ -68,6 +74,9 @@ def package_lacks(snapshot: Snapshot, fault: ImportFault, name: str) -> Fix:
     either = f"install a release of {name} that has {wanted}"
     if importer is None or importer.editable:
         return Fix(f"Change that line, or {either}.")
+    if importer.python_version is None or provider.python_version is None:  # either may be the older one
+        either = f"install the release of {name} that {importer.key} was released with, which has {wanted}"
+        return replace(upgrade(importer), summary=f"Upgrade {importer.key}. If that does not help, {either}.")
     return replace(upgrade(importer), summary=f"Upgrade {importer.key}. If there is no later release, {either}.")
 
 
@@ -80,6 +89,8 @@ def fix_from_history(importer: Package | None, missing: MissingName) -> Fix:
         words = Fix(f"{missing.sentence} {missing.fix.summary}")
         return Fix(f"{missing.sentence} {other.summary}", other.actions, (words,))
     summary = f"{missing.sentence} Install {installs[0].package}{installs[0].specifier}."
+    if importer.python_version is None:  # with a version, the planner finds out whether the importer can move
+        summary += f" Or try {'an earlier' if missing.kind == 'added' else 'a later'} release of {importer.key}."
     other = replace(other, summary=f"{missing.sentence} {other.summary}")
     return Fix(summary, missing.fix.actions, (*missing.fix.alternatives, other))
 
@@ -98,7 +109,13 @@ def _declared_range(package: Package, name: str) -> str | None:
 def _incomplete(snapshot: Snapshot, fault: ImportFault) -> Fix:
     if fault.importer == STDLIB:
         return _python_lacks(snapshot, fault, None)
-    if (package := snapshot.package(fault.importer)) and is_as_published(snapshot, fault):
+    package, name = snapshot.package(fault.importer), fault.importer
+    is_intact = snapshot.files is not None and is_as_published(snapshot, fault)
+    if not fault.name and looks_compiled(fault.module) and (is_intact or snapshot.files is None):
+        # The same wheel would lack it again.
+        build = compiled_build(name) or f"Install a build of {name} with its compiled part, or build it for this Python"
+        return Fix(f"{build}. Do not run from a folder that holds its source.")
+    if package and is_intact:
         return replace(upgrade(package), summary=f"This release is incomplete as published: upgrade {package.key}.")
     return Fix(f"Install {fault.importer} again.", (Reinstall(fault.importer),))
 
@@ -106,13 +123,18 @@ def _incomplete(snapshot: Snapshot, fault: ImportFault) -> Fix:
 def _python_lacks(snapshot: Snapshot, fault: ImportFault, missing: MissingName | None) -> Fix:
     stdlib, top, package = standard_library(), fault.module.partition(".")[0], snapshot.package(fault.importer)
     if fault.name is None and top in stdlib.optional:
-        return Fix(f"This Python was built or packaged without {top}: install that part, or use another build.")
+        part = stdlib.parts.get(top.lstrip("_"), {}).get(snapshot.system.os or "linux", "that part")
+        return Fix(f"This Python was built or packaged without {top}: install {part}, or use uv's or conda's Python.")
+    if fault.name is None and top in stdlib.posix_only:
+        return Fix(f"Python has no {top} on Windows. Run it on Linux, as under WSL.")
     removed = stdlib.removed.get(fault.module) if fault.name is None else None
     sentence = f"Python {removed} removed `{top}`. " if removed else ""
     if fault.name is None and (backport := stdlib.backports.get(fault.module)):
         return Fix(f"{sentence}Install {backport}, which provides it.", (Install(backport),))
     if missing and missing.kind != "never":
         return fix_from_history(package, missing)
+    if fault.name is None and (added := stdlib.added.get(fault.module)):
+        sentence = f"Python {added} added `{fault.module}`. "
     if package is None:
         return Fix(f"{sentence}Change that line, or use a version of Python that has it.")
     fix = downgrade(package) if top in stdlib.growing or fault.module in stdlib.added else upgrade(package)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from envdoctor.data.distributions import is_known
+from envdoctor.data.distributions import is_known, withdrawn_module
 from envdoctor.data.requirements import installed_dependencies, marker_values
 from envdoctor.model.findings import PROJECT, Severity
 from envdoctor.model.imports import STDLIB, BrokenRoot, ImportFacts, ImportFault
@@ -42,14 +42,14 @@ def absence_severity(snapshot: Snapshot, fault: ImportFault, distribution: str) 
     lines = (one for one in installed_dependencies(snapshot) if one.required_by.key == importer.key)
     if any(line.name == distribution and line.applies(values) for line in lines):
         return "error" if roles & {"main", "lazy", "part"} else "warning"
-    is_pkg_resources = fault.module == "pkg_resources"
-    if distribution in importer.all_dependencies and not is_pkg_resources:
+    is_withdrawn = withdrawn_module(fault.module) is not None
+    if distribution in importer.all_dependencies and not is_withdrawn:
         # Only an extra is absent. That is the fault of those who import the package without it.
         others = [root for root in fault.roots if root.owner != importer.key]
         return "error" if _is_top_level_install(snapshot, others) else "note"
     if _is_top_level_install(snapshot, fault.roots) or _is_imported(fault):
         return "error"
-    return "warning" if "main" in roles and is_pkg_resources else "note"
+    return "warning" if "main" in roles and is_withdrawn else "note"
 
 
 def own_bug_severity(snapshot: Snapshot, fault: ImportFault) -> Severity:

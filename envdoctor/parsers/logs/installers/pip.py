@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from envdoctor.data.history import package_history
 from envdoctor.model.install_log import Conflict, InstallFailure, Unavailable
 from envdoctor.parsers.logs.installers.text import EXTRAS, MAX_REPORT, NAME, SPECIFIER, LogText, constraint
-from envdoctor.specs.versions import satisfies
+from envdoctor.specs.ranges import exact
+from envdoctor.specs.versions import numbers, satisfies
 from envdoctor.util.patterns import compile_wrapped
 
 _WANTED = rf"(?P<name>{NAME}){EXTRAS}(?P<specifier>{SPECIFIER})"
@@ -52,10 +54,24 @@ def _no_distribution(log: LogText) -> InstallFailure | None:
     # That list is of all the packages that pip has seen, so only a version that was asked for says anything.
     ignored = log.last(r"Ignored the following versions that require a different python version: (.*)")
     for version, python in reversed(re.findall(r"(\d\S*) Requires-Python ([^;]+)", ignored[1] if ignored else "")):
-        if wanted.specifier and satisfies(version, wanted.specifier):
+        if wanted.specifier and satisfies(version, wanted.specifier) and _is_its_own(unavailable, version, python):
             unavailable = replace(unavailable, reason="python", needs=constraint("python", python))
             break
     return InstallFailure("pip", log.line_after(found), unavailable=unavailable)
+
+
+def _is_its_own(missing: Unavailable, version: str, python: str) -> bool:
+    """Return whether a version that pip ignored for its Requires-Python is one of the package that it did not find."""
+    history = package_history(missing.wanted.package)
+    if history and (release := history.release(version)):
+        # The history has the first Python that the release accepts, or 3.6 if it accepts earlier ones too.
+        accepted = (f"3.{minor}" for minor in range(6, 30) if satisfies(f"3.{minor}.99", python))
+        return next(accepted, None) == release.lowest_python
+    if history and numbers(version) <= numbers(history.latest.version):
+        return False
+    # An exact pin seldom fits another package by chance. A range often does, unless the list leads up to it.
+    leads_up = any(numbers(one)[:1] == numbers(version)[:1] for one in missing.versions or ())
+    return leads_up or exact(missing.wanted.specifier) is not None
 
 
 def _requires_python(log: LogText) -> InstallFailure | None:
