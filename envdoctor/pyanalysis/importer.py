@@ -16,7 +16,7 @@ from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
 from envdoctor.pyanalysis.interpreter.frame import BudgetExceeded
 from envdoctor.pyanalysis.interpreter.paths import PathFunctions
 from envdoctor.pyanalysis.interpreter.statements import Executor
-from envdoctor.pyanalysis.interpreter.summaries import SummaryRunner
+from envdoctor.pyanalysis.linker import Linker
 from envdoctor.pyanalysis.modules import Edge, Function, Module, Namespace, Raised
 from envdoctor.pyanalysis.scan.stripping import without_bodies, without_members
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
@@ -41,7 +41,7 @@ class ImportSystem:
         self.preloaded: list[Module] = []  # scripts that run before the others, as conftest.py does
         self.attributes = AttributeLookup(self)
         self.protobuf = protobuf.ProtobufRuntime.find(self.finder)
-        self._summaries = SummaryRunner(self.attributes)
+        self._linker = Linker(self.attributes)
         self._by_owner: dict[str | None, list[Module]] = {}
         self._project_modules: dict[tuple[str, ...], dict[str, Module]] = {}  # by `sys.path`
         self._vocabularies: dict[Module, Vocabulary] = {}
@@ -90,6 +90,8 @@ class ImportSystem:
                 self._run(module, summary)
             elif (source := self.source(module)) is not None:
                 self._run(module, summarize(source, self.runtime.version, package))
+        if module.failure:
+            self._linker.forget(module)
         module.finished = True
         return module
 
@@ -192,11 +194,11 @@ class ImportSystem:
             return
         self.stack.append(module)
         try:
-            needs_tree = self._needs_tree(module, summary) or not self._summaries.run(module, summary)
+            needs_tree = self._needs_tree(module, summary) or not self._linker.link(module, summary)
             if needs_tree and not self._run_tree(module):
                 if module.owner != STDLIB:  # Python 2's own library is not under suspicion
                     self._skip_unparsed(module)
-                self._summaries.run(module, summary)  # for the order of its imports; it proves no fault of its own
+                self._linker.link(module, summary)  # for the order of its imports; it proves no fault of its own
                 module.edges = [Edge(edge.target, False, guarded=True) for edge in module.edges]
         finally:
             self.stack.pop()
