@@ -24,6 +24,6 @@ def bundle(targets):
     return head.ljust(4096, b"\0") + b"\x7fELFcode" * len(ids)
 
 
-def library_with(section, content, *options, **linking):
-    source = f'__attribute__((section("{section}"))) const unsigned char code[] = {{{",".join(map(str, content))}}};'
+def library_with(section, content, *options, source="", **linking):
+    source += f'__attribute__((section("{section}"))) const unsigned char code[] = {{{",".join(map(str, content))}}};'
     return library(source, *options, **linking)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -34,6 +35,31 @@ class InitError(NamedTuple):
     advice: str
     variables: tuple[str, ...]  # that can cause it
     subjects: tuple[str, ...]
+
+
+class LateLoad(NamedTuple):
+    """A row of `tables/late-libraries.toml`, which describes the fields."""
+
+    package: Sequence[str]
+    use: str
+    releases: str = ""
+    files: str | None = None
+    opens: str | None = None
+    linked: str | None = None
+    parts: Sequence[str] = ()
+    finds: Sequence[str] = ()
+    optional: bool = False
+
+
+@cache
+def late_loads() -> tuple[LateLoad, ...]:
+    rows = table("late-libraries")
+    return tuple(LateLoad(**{**row, "parts": rows["parts"].get(row.get("parts"), ())}) for row in rows["load"])
+
+
+def late_use(use: str) -> str:
+    """Return the words for a feature that loads libraries late."""
+    return str(table("late-libraries")["uses"].get(use, use))
 
 
 @cache

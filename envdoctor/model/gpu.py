@@ -128,6 +128,19 @@ class RuntimeLibrary:
 
 
 @frozen
+class LateLibrary:
+    """A library that a package opens at the first use of a feature, and will not get."""
+
+    name: str
+    use: str  # the feature: `tables/late-libraries.toml` lists them
+    needed_by: str  # the file that asks for it
+    path: str | None = None  # a copy that is damaged, or that is not where the package looks
+    owner: str | None = None  # of that copy, or else the package that lists the file
+    damage: str | None = None  # completes "the file ..."
+    optional: bool = False  # many who install the package never use the feature
+
+
+@frozen
 class Build:
     """What one framework was built for."""
 
@@ -144,3 +157,4 @@ class Build:
     cuda_variants: tuple[str, ...] | None = None  # where a wheel holds one binary for each version of CUDA
     rocm_variants: tuple[str, ...] | None = None
     libraries: tuple[RuntimeLibrary, ...] | None = None
+    late: tuple[LateLibrary, ...] = ()

@@ -20,7 +20,7 @@ class PackageFiles:
     view: FileView
 
     def path(self, name: str) -> str:
-        return f"{self.site}/{name}"
+        return name if name.startswith("/") else f"{self.site}/{name}"
 
     def text(self, *names: str) -> str:
         """Return the text of the first of these files that exists, or else an empty text."""

@@ -32,16 +32,26 @@ def with_runtime_libraries(context: Context, build: Build, lookup: LibraryLookup
         skip(f"{unexamined}: the PATH of a Windows environment is not known on another system")
         return build
     try:
-        loader = None if windows else _loader(context)
+        loader = None if windows else loader_of(context)
     except (UnknownLoader, OSError) as error:
         skip(f"{unexamined}: {error}")
         return build
     return replace(build, libraries=tuple(_locate(context, loader, lookup, name) for name in names if name))
 
 
-def _loader(context: Context) -> Loader:
+def loader_of(context: Context) -> Loader:
     machine = context.machine
     return open_loader(context.binaries, machine.python, machine.variables, machine.project)
+
+
+def toolkit_copies(context: Context, spellings: list[str]) -> list[str]:
+    return [
+        f"{top}/{folder}/{spelling}"
+        for top in (*toolkit_folders(context), *rocm_folders(context))
+        for folder in _IN_A_TOOLKIT
+        for spelling in spellings
+        if _holds(context, f"{top}/{folder}", spelling)
+    ]
 
 
 def _locate(context: Context, loader: Loader | None, lookup: LibraryLookup, name: str) -> RuntimeLibrary:
@@ -53,13 +63,7 @@ def _locate(context: Context, loader: Loader | None, lookup: LibraryLookup, name
         for path in installation.files
         if path.endswith(f"/{name}") and _holds(context, *posixpath.split(path))
     ]
-    toolkits = [
-        f"{top}/{folder}/{spelling}"
-        for top in (*toolkit_folders(context), *rocm_folders(context))
-        for folder in _IN_A_TOOLKIT
-        for spelling in spellings
-        if _holds(context, f"{top}/{folder}", spelling)
-    ]
+    toolkits = toolkit_copies(context, spellings)
     reachable: list[tuple[str, str | None]] = [
         *((path, None) for path in wheels if lookup.finds_wheels),
         *(found for spelling in spellings for found in _searched(context, loader, lookup, spelling)),

@@ -10,7 +10,9 @@ from envdoctor.engine.checks.gpu.devices import device_state, held_memory, share
 from envdoctor.engine.checks.gpu.driver_library import driver_library
 from envdoctor.engine.checks.gpu.driver_state import driver_state
 from envdoctor.engine.checks.gpu.driver_version import driver_age, driver_for_gpu
+from envdoctor.engine.checks.gpu.late_libraries import late_libraries
 from envdoctor.engine.checks.gpu.libraries import runtime_libraries
+from envdoctor.engine.checks.gpu.ptx import ptx_compilation
 
 CHECKS: tuple[Check, ...] = (
     driver_state,
@@ -22,10 +24,12 @@ CHECKS: tuple[Check, ...] = (
     driver_for_gpu,
     driver_age,
     gpu_architecture,
+    ptx_compilation,
     rocm_kernel_wheels,
     gfx_override,
     integrated_gpu_first,
     runtime_libraries,
+    late_libraries,
     cudnn_version,
     cudnn_architecture,
     build_for_other_hardware,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from envdoctor.engine.accelerators.vendors import VENDORS, vendor_to_build_for
 from envdoctor.engine.checks.gpu.rebuilds import other_build
-from envdoctor.engine.checks.gpu.severity import expects_gpu, is_incidental
+from envdoctor.engine.checks.gpu.severity import asked_for, expects_gpu, gpu_need, in_use, is_incidental
 from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_builds, framework_of
 from envdoctor.model.causes import build_cause
@@ -19,19 +19,23 @@ from envdoctor.util.text import unique
 def build_for_other_hardware(snapshot: Snapshot) -> Iterator[Finding]:
     gpu = snapshot.gpu
     switched_off = "off" in (gpu.selection, gpu.amd and gpu.amd.selection)
-    if not expects_gpu(snapshot) or (switched_off and not gpu.required):
+    if not expects_gpu(snapshot):
         return
     builds = framework_builds(snapshot)
     unfit = [known for known in builds if _is_unfit(known, snapshot)]
     # Beside a framework that has the GPU, a CPU build of another is the usual way to load data or run a model.
-    served = any(known.build.accelerator and known not in unfit and not is_incidental(known) for known in builds)
+    used = in_use(builds, snapshot)
+    served = any(known.build.accelerator and known not in unfit and not is_incidental(known) for known in used)
     for known in unfit:
+        need = gpu_need(known, snapshot)
+        if switched_off and not (gpu.required or need):
+            continue
         for_cpu = known.build.accelerator == "cpu"
-        secondary = known.name == "onnxruntime" and (len(builds) > 1 or not gpu.must_work)
+        secondary = known.name == "onnxruntime" and (len(used) > 1 or not gpu.must_work)
         severity: Severity = "note" if served or secondary else "error" if gpu.must_work else "warning"
         problem, fix = _describe(known, snapshot)
         names = unique(name for device in gpu.devices or () if (name := device.name or device.architecture))
-        yield Finding(
+        finding = Finding(
             "cpu-build" if for_cpu else "gpu-vendor",
             severity,
             (known.name, *known.backend, *([] if for_cpu else ["gpu"])),
@@ -40,6 +44,7 @@ def build_for_other_hardware(snapshot: Snapshot) -> Iterator[Finding]:
             fix=fix,
             causes=(build_cause(known.name),),
         )
+        yield asked_for(need, finding, snapshot) if need else finding
 
 
 def _is_unfit(known: FrameworkBuild, snapshot: Snapshot) -> bool:

@@ -153,7 +153,7 @@ def _extensions(vendor: Vendor, gpus: Gpus, examined: set[str], snapshot: Snapsh
         if name in examined or not (held.get(name) or name in (*torch_family().extensions, *torch_family().compilers)):
             continue
         extension = package_build(snapshot, name)
-        if held.get(name) and _extends_torch(name, snapshot):
+        if held.get(name) and extends_torch(name, snapshot):
             unserved = [words for gpu, words in gpus.items() if vendor.code_runs(held[name], gpu, None) is None]
             reason = Evidence("has", " ".join(unique(held[name])))
         elif extension and extension.is_usual_wheel and vendor is cuda:
@@ -166,7 +166,7 @@ def _extensions(vendor: Vendor, gpus: Gpus, examined: set[str], snapshot: Snapsh
             yield _extension_finding(name, vendor, unserved, reason, gpus, snapshot)
 
 
-def _extends_torch(name: str, snapshot: Snapshot) -> bool:
+def extends_torch(name: str, snapshot: Snapshot) -> bool:
     package = snapshot.package(name)
     return name in (PROJECT, *torch_family().extensions) or bool(
         package and package.dependencies & {"torch", "pytorch"}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from envdoctor.engine.accelerators import cuda, rocm
 from envdoctor.engine.accelerators.vendors import Vendor, usable_devices
-from envdoctor.engine.checks.gpu.severity import expects_gpu
-from envdoctor.engine.frameworks.builds import builds_for
+from envdoctor.engine.checks.gpu.severity import asked_for, expects_gpu, gpu_need, in_use
+from envdoctor.engine.frameworks.builds import builds_for, framework_builds
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix, SetVariable
@@ -17,6 +17,7 @@ from envdoctor.util.text import counted
 
 DOCKER_SHM_BYTES = 64 * 2**20  # the default of Docker, Podman and Kubernetes
 
+_JAX_PLATFORMS = "JAX_PLATFORMS"
 _REASONS = {
     "off": "switches the GPUs off",
     "unmatched": "names a GPU that is not there, and {} ignores that entry and all after it",
@@ -77,20 +78,23 @@ def visible_devices(snapshot: Snapshot) -> Iterator[Finding]:
         yield _hidden_gpus(cuda, cuda.VISIBLE_DEVICES, gpu.selection, snapshot)
     if gpu.amd and gpu.amd.selection and gpu.devices_of(rocm.NAME) and builds_for("rocm", snapshot):
         yield _hidden_gpus(rocm, gpu.amd.variable or rocm.VISIBLE_DEVICES, gpu.amd.selection, snapshot)
+    yield from _other_platform(snapshot)
 
 
 def _hidden_gpus(vendor: Vendor, variable: str, selection: Selection, snapshot: Snapshot) -> Finding:
     gpu, devices = snapshot.gpu, snapshot.gpu.devices_of(vendor.NAME)
     left = sum(not device.hidden for device in devices)
     severity: Severity = "warning" if left or selection == "off" else "error"
+    builds = in_use(builds_for(vendor.ACCELERATOR, snapshot), snapshot)
+    needs = [need for known in builds if (need := gpu_need(known, snapshot))]
     if gpu.required and not left:
         severity = "error"
-    elif not builds_for(vendor.ACCELERATOR, snapshot):
+    elif not builds or any(variable in need.sets for need in needs):
         severity = "note"
     value = None if gpu.assumed else snapshot.system.variable(variable)
     setting = variable if value is None else f"{variable}={value or repr('')}"
     reason = _REASONS[selection].format(vendor.PLATFORM)
-    return Finding(
+    finding = Finding(
         "hidden-gpus",
         severity,
         ("gpu", variable),
@@ -100,6 +104,21 @@ def _hidden_gpus(vendor: Vendor, variable: str, selection: Selection, snapshot: 
             () if gpu.assumed else (SetVariable(variable, None),),
         ),
     )
+    need = min(needs, key=lambda need: len(need.conditions), default=None)
+    raises = need and not left and (severity == "warning" or (severity == "error" and not need.conditions))
+    return asked_for(need, finding, snapshot) if need and raises else finding
+
+
+def _other_platform(snapshot: Snapshot) -> Iterator[Finding]:
+    """JAX starts only the backends that its variable lists."""
+    value = snapshot.system.variable(_JAX_PLATFORMS)
+    for known in framework_builds(snapshot) if value == "cpu" else ():
+        need = gpu_need(known, snapshot) if known.framework == "jax" and known.vendor else None
+        if need and expects_gpu(snapshot, known.vendor) and _JAX_PLATFORMS not in need.sets:
+            fix = Fix(f"Unset {_JAX_PLATFORMS}.", (SetVariable(_JAX_PLATFORMS, None),))
+            message, cause = f"{_JAX_PLATFORMS}=cpu switches the GPUs off.", Cause("setting", (_JAX_PLATFORMS,))
+            finding = Finding("hidden-gpus", "error", (_JAX_PLATFORMS, "gpu"), message, fix=fix, causes=(cause,))
+            yield asked_for(need, finding, snapshot)
 
 
 def shared_memory(snapshot: Snapshot) -> Iterator[Finding]:

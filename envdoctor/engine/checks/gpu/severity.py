@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import VENDORS, Vendor
+from envdoctor.engine.checks.calls.needs import needs_of, unmet
 from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_builds
-from envdoctor.model.findings import Severity
+from envdoctor.model.findings import Finding, Severity
+from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 
 
@@ -38,3 +42,15 @@ def is_used(package: str, snapshot: Snapshot) -> bool:
 
 def in_use(builds: list[FrameworkBuild], snapshot: Snapshot) -> list[FrameworkBuild]:
     return [known for known in builds if is_used(known.package.key if known.package else known.name, snapshot)]
+
+
+def gpu_need(known: FrameworkBuild, snapshot: Snapshot, *, has_gpu: bool = False) -> Need | None:
+    """Return the surest line that asks this framework for a GPU. `has_gpu` is what the program's own tests find."""
+    return next((need for need in needs_of(snapshot, "gpu", gpu=has_gpu) if need.package == known.name), None)
+
+
+def asked_for(need: Need, finding: Finding, snapshot: Snapshot) -> Finding:
+    """Return the finding as an error, or behind a condition as a warning, with the line that asks for the GPU."""
+    placed = unmet(snapshot, need, replace(finding, severity="error"))
+    who = placed.location or snapshot.label(need.package)
+    return replace(placed, message=f"{who} asks for the GPU, and cannot get it. {finding.message}")

@@ -1,0 +1,176 @@
+"""What a program asks of the GPU, and the libraries that are opened late."""
+
+import pytest
+
+from envdoctor.model.gpu import Device, GpuFacts
+from tests.compiling import defining, library, rpath, runpath
+from tests.environments import EXT_SUFFIX, brief, write_files
+from tests.gpu_code import container, library_with
+
+TORCH = """
+from torch import cuda, linalg, nn, special
+def ones(*size, device=None): pass
+"""
+MODULES = {
+    "torch/__init__.py": TORCH,
+    "torch/cuda.py": "import os\ndef is_available(): return 'GPU' in os.environ",
+    "torch/linalg.py": "def eigh(x): pass",
+    "torch/special.py": "def i0e(x): pass",
+    "torch/nn.py": "class Conv2d: pass",
+}
+H100 = Device("NVIDIA H100", "9.0")
+ON_GPU = "x = torch.ones(1, device='cuda')\n"
+CUDNN_PARTS = ("graph", "engines_precompiled", "engines_runtime_compiled", "heuristic", "ops", "cnn", "adv")
+
+
+@pytest.fixture
+def machine(monkeypatch):
+    def describe(*devices, **facts):
+        gpu = GpuFacts("580.65.06" if devices else None, devices=devices, **facts)
+        monkeypatch.setattr("envdoctor.probes.run.probe_gpus", lambda _: gpu)
+
+    describe(H100)
+    return describe
+
+
+@pytest.fixture
+def check_program(check, tmp_path):
+    def run(source):
+        write_files(tmp_path, {"train.py": source})
+        return check("--for", tmp_path / "train.py")
+
+    return run
+
+
+def install_torch(env, cuda, files=()):
+    version = f"__version__ = '2.11.0+{'cu130' if cuda else 'cpu'}'\ncuda = {cuda!r}"
+    env.install("torch", "2.11.0", {**MODULES, "torch/version.py": version, **dict(files)})
+
+
+@pytest.mark.parametrize(
+    ("source", "severity"),
+    [
+        (ON_GPU, "error"),
+        ("if torch.cuda.is_available():\n    " + ON_GPU, "warning"),
+        ("torch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')", "warning"),
+        ("import sys\nif sys.argv[1:]:\n    " + ON_GPU, "warning"),
+        ("torch.ones(1)", "warning"),
+    ],
+)
+def test_a_program_that_asks_for_the_gpu_must_get_it(env, machine, check_program, source, severity):
+    install_torch(env, None)
+    assert brief(check_program("import torch\n" + source)) == [("cpu-build", severity, "torch")]
+    machine()
+    assert check_program("import torch\n" + source) == []
+
+
+def test_a_hidden_gpu(env, machine, check_program):
+    install_torch(env, "13.0")
+    machine(Device("NVIDIA H100", "9.0", hidden=True), selection="off")
+    [finding] = check_program("import torch\n" + ON_GPU)
+    assert (finding["severity"], finding["location"]["line"]) == ("error", 2)
+    assert check_program("import torch\nif torch.cuda.is_available():\n    " + ON_GPU)[0]["severity"] == "warning"
+    assert check_program("import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = '0'\n" + ON_GPU) == []
+
+
+@pytest.fixture
+def cuda_stack(env):
+    def named(soname, source="", *options):
+        return library(defining("f") + source, *options, soname=soname)
+
+    cusolver, cudnn = named("libcusolver.so.12"), named("libcudnn.so.9", "", runpath("$ORIGIN"))
+    nvrtc = named("libnvrtc.so.13", 'const char *part(void) { return "libnvrtc-builtins.so.13.0"; }')
+    parts = {f"nvidia/lib/libcudnn_{part}.so.9": cusolver for part in CUDNN_PARTS}
+    env.install("nvidia-cudnn-cu13", "9.19.0.56", {"nvidia/lib/libcudnn.so.9": cudnn, **parts})
+    env.install("nvidia-cusolver", "12.0.4.66", {"nvidia/lib/libcusolver.so.12": cusolver})
+    builtins = {"nvidia/lib/libnvrtc-builtins.so.13.0": cusolver}
+    env.install("nvidia-cuda-nvrtc", "13.0.88", {"nvidia/lib/libnvrtc.so.13": nvrtc, **builtins})
+    links = {
+        "libtorch_cuda.so": {"libcudnn.so.9": cudnn},
+        "libtorch_cuda_linalg.so": {"libcusolver.so.12": cusolver},
+        "libcaffe2_nvrtc.so": {"libnvrtc.so.13": nvrtc},
+    }
+    own = {f"torch/lib/{name}": library("", rpath("$ORIGIN/../../nvidia/lib"), needs=n) for name, n in links.items()}
+    install_torch(env, "13.0", own)
+
+
+@pytest.mark.parametrize(
+    ("name", "wheel", "call"),
+    [
+        ("libcudnn_engines_precompiled.so.9", "nvidia-cudnn-cu13", "torch.nn.Conv2d()"),
+        ("libcusolver.so.12", "nvidia-cusolver", "torch.linalg.eigh(x)"),
+        ("libnvrtc-builtins.so.13.0", "nvidia-cuda-nvrtc", "torch.special.i0e(x)"),
+    ],
+)
+def test_a_library_that_torch_opens_late(env, machine, cuda_stack, check_program, name, wheel, call):
+    assert check_program(f"import torch\n{ON_GPU}{call}") == []
+    (env.site / "nvidia/lib" / name).unlink()
+    [finding] = check_program(f"import torch\n{ON_GPU}{call}")
+    assert (finding["severity"], finding["subjects"][0], name in finding["message"]) == ("error", wheel, True)
+    for source in (f"x = torch.ones(1)\n{call}", ON_GPU):
+        assert [one["severity"] for one in check_program("import torch\n" + source)] == ["warning"]
+    machine()
+    assert check_program(f"import torch\n{ON_GPU}{call}") == []
+
+
+def test_ctranslate2_needs_the_cublas_of_its_own_cuda(env, machine, check_program, tmp_path, monkeypatch):
+    own = library('const char *name(void) { return "libcublas.so.12"; }')
+    module = "class Translator:\n    def __init__(self, path, device='cpu'): pass"
+    env.install("ctranslate2", "4.6.0", {"ctranslate2/__init__.py": module, "ctranslate2.libs/libctranslate2.so": own})
+    env.install("nvidia-cublas", "13.1.0.3", {"nvidia/cu13/lib/libcublas.so.13": library("")})
+    program = "import ctranslate2\nctranslate2.Translator('model', device={!r})"
+    [finding] = check_program(program.format("cuda"))
+    assert brief([finding]) == [("late-library", "error", "nvidia-cublas-cu12", "cuda-toolkit", "ctranslate2")]
+    assert check_program(program.format("cpu")) == []
+    write_files(tmp_path, {"cuda/libcublas.so.12": library("")})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "cuda"))
+    assert check_program(program.format("cuda")) == []
+
+
+def test_torchcodec_needs_one_of_the_ffmpegs_that_it_supports(
+    env, machine, check, check_program, tmp_path, monkeypatch
+):
+    machine()
+    codecs = {major: library("", soname=f"libavcodec.so.{major}") for major in (98, 99)}
+    files = {
+        f"torchcodec/libtorchcodec_core{major}.so": library("", needs={f"libavcodec.so.{major}": codec})
+        for major, codec in codecs.items()
+    }
+    modules = {"torchcodec/__init__.py": "", "torchcodec/decoders.py": "class AudioDecoder: pass"}
+    env.install("torchcodec", "1.0.0", {**files, **modules})
+    program = "from torchcodec.decoders import AudioDecoder\nAudioDecoder()"
+    assert brief(check_program(program)) == [("late-library", "error", "ffmpeg", "torchcodec")]
+    assert check() == []
+    write_files(tmp_path, {"ffmpeg/libavcodec.so.98": codecs[98]})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "ffmpeg"))
+    assert check_program(program) == []
+
+
+@pytest.mark.parametrize(
+    ("code", "driver", "variable", "expected"),
+    [
+        (["compute_80"], "570", None, None),
+        (["compute_80"], "550", None, ("driver-too-old", "warning", "fastops", "driver", "gpu")),
+        (["sm_90", "compute_80"], "550", "CUDA_DISABLE_PTX_JIT", None),
+        (
+            ["compute_80"],
+            "570",
+            "CUDA_DISABLE_PTX_JIT",
+            ("gpu-architecture", "warning", "CUDA_DISABLE_PTX_JIT", "fastops"),
+        ),
+        (
+            ["sm_90"],
+            "570",
+            "CUDA_FORCE_PTX_JIT",
+            ("gpu-architecture", "error", "CUDA_FORCE_PTX_JIT", "torch", "fastops"),
+        ),
+    ],
+)
+def test_the_driver_must_compile_an_extensions_ptx(env, check, monkeypatch, code, driver, variable, expected):
+    env.install("torch", "2.8.0", {"torch/__init__.py": "", "torch/version.py": "__version__='2.8.0'\ncuda='12.8'"})
+    init = "void *PyInit__C(void) { return 0; }"
+    binary = library_with(".nv_fatbin", container(*code), source=init)  # PTX 8.7, of CUDA 12.8
+    env.install("fastops", "1.0", {"fastops/__init__.py": "", f"fastops/_C{EXT_SUFFIX}": binary}, requires=["torch"])
+    if variable:
+        monkeypatch.setenv(variable, "1")
+    assert brief(check("--driver", driver, "--gpu", "H100")) == ([expected] if expected else [])
