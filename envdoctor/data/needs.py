@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from envdoctor.data.tables import table
 from envdoctor.data.toml_tables import Table
 from envdoctor.model.calls import CallCondition
 from envdoctor.model.needs import Argument, Need
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.records import frozen
 
@@ -123,3 +125,31 @@ def _pattern(row: Table, key: str, text: str | None) -> str | None:
         row.add_error(key, f"not a regular expression: {error}")
         return None
     return text
+
+
+def needs_of(snapshot: Snapshot, *kinds: str, gpu: bool | None = None) -> list[Need]:
+    """Return the needs of these kinds, the surest first.
+
+    `gpu` says whether a program's own test, such as `torch.cuda.is_available()`, would find one. If that is
+    unknown, the test stays a condition.
+    """
+    every = (*(snapshot.needs or ()), *_ordinary(snapshot))
+    decided = (_given(need, gpu) for need in every if need.kind in kinds)
+    return sorted(filter(None, decided), key=lambda need: (len(need.conditions), not need.chain))
+
+
+def _ordinary(snapshot: Snapshot) -> Iterator[Need]:
+    """With `--for`, a package's ordinary needs count only if the program is that package's own command."""
+    imports = snapshot.imports
+    for need in ordinary_needs(need_rows(), snapshot.version, snapshot.system.variable):
+        if imports is None or imports.program is None or imports.program.partition(".")[0] == need.package:
+            yield need
+
+
+def _given(need: Need, gpu: bool | None) -> Need | None:
+    if gpu is None:
+        return need
+    true, false = ("gpu", "no-gpu") if gpu else ("no-gpu", "gpu")
+    if any(one.kind == false for one in need.conditions):
+        return None
+    return replace(need, conditions=tuple(one for one in need.conditions if one.kind != true))

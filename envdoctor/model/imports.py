@@ -39,6 +39,15 @@ class Root:
 
 
 @frozen
+class Reach:
+    """What the programs import, all together. Modules are named to their second part. Not stored in snapshots."""
+
+    certain: tuple[str, ...] = ()
+    possible: tuple[str, ...] = ()  # the others: behind a condition, or in a function of the project
+    files: tuple[str, ...] = ()  # the project's own, the scripts first
+
+
+@frozen
 class BrokenRoot:
     """Something that a fault stops from being imported."""
 

@@ -11,7 +11,7 @@ from envdoctor.model.changes import RecentChanges
 from envdoctor.model.findings import Skipped
 from envdoctor.model.gpu import Build, CudaFacts, GpuFacts
 from envdoctor.model.image import ImageFacts
-from envdoctor.model.import_tests import ImportTestFacts
+from envdoctor.model.import_tests import ImportTestFacts, SmokeResult
 from envdoctor.model.imports import ImportFacts
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.log import LogFacts
@@ -64,6 +64,10 @@ class Snapshot:
             if package.active:
                 winners.setdefault(package.key, package)
         return winners
+
+    @property
+    def smoke(self) -> tuple[SmokeResult, ...]:
+        return self.import_tests.smoke if self.import_tests else ()
 
     def package(self, name: str) -> Package | None:
         return self.active.get(normalize(name))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from envdoctor.model.findings import Skipped
-from envdoctor.model.gpu import Build, GpuFacts
-from envdoctor.model.import_tests import ImportTestOptions
-from envdoctor.model.imports import ImportFacts, Root
+from envdoctor.model.gpu import Build
+from envdoctor.model.imports import ImportFacts, Reach, Root
+from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import CallFacts
 from envdoctor.model.snapshot import Snapshot
@@ -25,7 +26,7 @@ from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.skips import guarded
 from envdoctor.util.cpus import usable_cpus
 
-_NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...], CallFacts | None] = None, (), None
+_NO_IMPORTS: tuple[ImportFacts | None, tuple[Root, ...], CallFacts | None, Reach | None] = None, (), None, None
 _NO_BUILDS: tuple[Build, ...] = ()
 
 
@@ -34,13 +35,11 @@ def probe_installed(
     interpreter: Interpreter,
     system: System,
     builtins: frozenset[str] | None,
-    gpu: GpuFacts,
     program: str | None,
-    import_tests: ImportTestOptions | None,
     progress: Callable[[str], None],
     cache: bool,
-) -> Snapshot:
-    """Only its own sections of the snapshot are filled. `gpu` is only for the import tests."""
+) -> Installed:
+    """Only its own sections of the snapshot are filled."""
     skipped: list[Skipped] = []
     progress("reading the packages")
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
@@ -51,7 +50,7 @@ def probe_installed(
             scanned.expect_packages(inventory.packages)
         files = guarded("files", lambda: probe_integrity(context), None, skipped)
         progress("following the imports")
-        imports, roots, calls = guarded(
+        imports, roots, calls, reach = guarded(
             "imports", lambda: probe_imports(context, scanned, program, files or ()), _NO_IMPORTS, skipped
         )
     progress("following the native libraries")
@@ -60,14 +59,7 @@ def probe_installed(
     builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
     if shared:
         shared.binaries.save()
-    tested = None
-    if import_tests:
-        from envdoctor.probes.import_tests import probe_import_tests
-
-        tested = guarded(
-            "proof", lambda: probe_import_tests(context, roots, gpu, builds, import_tests, progress), None, skipped
-        )
-    return Snapshot(
+    snapshot = Snapshot(
         packages=inventory.packages,
         cuda=cuda,
         builds=builds,
@@ -76,6 +68,7 @@ def probe_installed(
         calls=calls.faults if calls else None,
         needs=calls.needs if calls else None,
         native=native,
-        import_tests=tested,
         skipped=tuple(skipped),
     )
+    heaviest_first = sorted(roots, key=lambda root: -len(root.steps))
+    return Installed(snapshot, tuple(replace(root, steps=()) for root in heaviest_first), reach)

@@ -11,7 +11,8 @@ from functools import partial
 from envdoctor.model.files import is_within
 from envdoctor.model.findings import Skipped
 from envdoctor.model.gpu import GpuFacts
-from envdoctor.model.import_tests import ImportTestOptions
+from envdoctor.model.import_tests import ImportTestFacts, ImportTestOptions
+from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
@@ -54,22 +55,24 @@ def collect(
     on_the_path = any(entry.path == machine.project and entry.place != "PYTHONPATH" for entry in interpreter.path)
     view = TrackingView(machine.view, None if on_the_path else machine.project)
 
-    def probe() -> Snapshot:
+    def probe() -> Installed:
         from envdoctor.probes.installed import probe_installed  # a cached run never needs those probes
 
-        variables = machine.variables if import_tests else TrackingVariables(machine.variables, view.asked["variable"])
+        variables = TrackingVariables(machine.variables, view.asked["variable"])
         watched = replace(machine, view=view, variables=variables)
         with _without_gc():
-            found = probe_installed(watched, interpreter, system, builtins, gpu, program, import_tests, progress, cache)
-            found = replace(found, skipped=(*found.skipped, *_unreadable(view, interpreter)))
-            return map_texts(found, hide_url_credentials)  # neither the cache nor a printed command may hold them
+            result = probe_installed(watched, interpreter, system, builtins, program, progress, cache)
+            found = replace(result.snapshot, skipped=(*result.snapshot.skipped, *_unreadable(view, interpreter)))
+            # Neither the cache nor a printed command may hold credentials.
+            return replace(result, snapshot=map_texts(found, hide_url_credentials))
 
     crashed = any(item.crashed for item in skipped)
-    if own_entry and (machine.live or machine.foreign) and not import_tests and not crashed:
+    if own_entry and (machine.live or machine.foreign) and not crashed:
         key = (interpreter, system.os, system.machine, system.libc, sorted(builtins or ()), machine.project, program)
-        found = cached(machine, key, view, probe)
+        installed = cached(machine, key, view, probe)
     else:
-        found = probe()
+        installed = probe()
+    found = installed.snapshot
     image = guarded("cuda-compat", lambda: probe_compat(machine, gpu.compat_loaded), machine.image, skipped)
     skipped += found.skipped
     snapshot = replace(
@@ -85,7 +88,19 @@ def collect(
     read = partial(probe_project, machine, snapshot, program, own_entry)
     files = guarded("project", read, snapshot.project_files, skipped)
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
-    return replace(snapshot, project_files=files, changes=changes, skipped=tuple(skipped))
+    installed = replace(installed, snapshot=snapshot)
+    tested = None
+    if import_tests:
+        tested = guarded("proof", partial(_run, machine, installed, import_tests, progress), None, skipped)
+    return replace(snapshot, project_files=files, changes=changes, import_tests=tested, skipped=tuple(skipped))
+
+
+def _run(
+    machine: Machine, installed: Installed, options: ImportTestOptions, progress: Callable[[str], None]
+) -> ImportTestFacts | None:
+    from envdoctor.probes.runs import probe_runs  # a plain check never needs it
+
+    return map_texts(probe_runs(machine, installed, options, progress), hide_url_credentials)
 
 
 def _unreadable(view: TrackingView, interpreter: Interpreter) -> Iterator[Skipped]:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from typing import Literal
 
 from envdoctor.model.findings import PROJECT
-from envdoctor.model.imports import STDLIB, BrokenRoot, ImportFault, Root
+from envdoctor.model.imports import STDLIB, BrokenRoot, ImportFault, Reach, Root
 from envdoctor.pyanalysis.finder import Runtime, Spec
 from envdoctor.pyanalysis.hooks import protobuf
 from envdoctor.pyanalysis.importer import ImportSystem
@@ -184,6 +184,18 @@ class ImportAnalysis:
             ),
             outside=frozenset(map(_top, outside)),
             scripts=len(self.programs),
+        )
+
+    def reach(self) -> Reach | None:
+        if not self.programs:
+            return None
+        sure, reached = ImportOrder(certain=True).walk(list(self.programs)).seen, self._reached()
+        names = {module.name: module in sure for module in reached if module.name.count(".") < 2}
+        own = (module.spec.path for module in (*self.programs, *reached) if module.owner == PROJECT)
+        return Reach(
+            tuple(name for name in names if names[name]),
+            tuple(name for name in names if not names[name]),
+            tuple(path for path in dict.fromkeys(own) if path.endswith((".py", ".ipynb"))),
         )
 
     def owners_reached(self) -> set[str]:

@@ -21,12 +21,17 @@ def report_document(report: Report) -> dict[str, Any]:
     others = [{"error": one.error, "verdict": one.verdict, "summary": one.summary} for one in report.other_failures]
     explained = {"verdict": report.verdict, "conclusion": report.conclusion, "other_failures": others}
     verdict = explained if report.verdict else {}
+    smoke = [
+        {"test": one.name, "package": one.package, "device": one.device, "outcome": one.outcome, "seconds": one.seconds}
+        for one in report.snapshot.smoke
+    ]
     return {
         "schema": SCHEMA,
         "envdoctor": __version__,
         **verdict,
         "examined": _examined(report),
         **({} if report.changes is None else {"changes": [change_document(change) for change in report.changes]}),
+        **({"smoke": smoke} if smoke else {}),
         "findings": [finding_document(finding) for finding in report.findings],
         "plan": list(report.plan),
         "ignored": [{**finding_document(item.finding), "reason": item.reason} for item in report.ignored],

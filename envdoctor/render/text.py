@@ -51,11 +51,14 @@ def report_lines(report: Report, width: int, verbose: bool, seconds: float | Non
         yield line("To fix them all, in this order:", "bold")
         yield from (line(f"  {printable(command)}", "green") for command in report.plan)
         yield BLANK
+    passed = [one for one in report.snapshot.smoke if one.outcome == "passed"]
+    for one in passed:
+        yield from _row("passed", f"{one.label} ({one.seconds:.1f} s)", width, "dim", 0)
     for item in report.ignored:
         yield from _row("ignored", f"{item.finding.message} [{item.finding.rule}] ({item.reason})", width, "dim", 0)
     for skipped in report.skipped:
         yield from _row("skipped", f"{skipped.check}: {skipped.reason}", width, "dim", 0)
-    if report.ignored or report.skipped:
+    if passed or report.ignored or report.skipped:
         yield BLANK
     if report.verdict:
         words = printable(closing_line(report)).split()

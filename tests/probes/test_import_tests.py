@@ -20,15 +20,13 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.gpu import Build, Device, GpuFacts
 from envdoctor.model.import_tests import FailedImport, ImportTestFacts, ImportTestOptions
 from envdoctor.model.imports import Root
+from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.probes.context import Context
-from envdoctor.probes.import_tests import children, probe_import_tests
-from envdoctor.probes.import_tests.jobs import Job, import_step
-from envdoctor.probes.import_tests.kernels import KERNELS
 from envdoctor.probes.interpreter import probe_interpreter
 from envdoctor.probes.packages import probe_packages
-from envdoctor.probes.system import probe_system
+from envdoctor.probes.runs import probe_runs, runner
+from envdoctor.probes.runs.jobs import Job, import_step
 from envdoctor.skips import collecting
 from envdoctor.targets.local import LocalView
 from tests.environments import write_files
@@ -97,7 +95,7 @@ def test_a_death_is_a_finding(env, prove, code, words):
 
 
 def test_a_hang_is_placed_and_leaves_no_process(env, prove, monkeypatch, tmp_path):
-    monkeypatch.setattr(children, "STALL_SECONDS", 1.5)
+    monkeypatch.setattr(runner, "STALL_SECONDS", 1.5)
     code = f"""
         import os, time
         if not os.fork():
@@ -115,7 +113,7 @@ def test_a_hang_is_placed_and_leaves_no_process(env, prove, monkeypatch, tmp_pat
 
 
 def test_a_flood_of_output_is_stopped_and_is_not_called_fine(env, prove, monkeypatch):
-    monkeypatch.setattr(children, "MAX_LOG", 100_000)
+    monkeypatch.setattr(runner, "MAX_LOG", 100_000)
     env.install("noisy", "1.0", {"noisy.py": hidden("while True: print('x' * 1000)")})
     assert prove() == []
     assert prove.skipped == ["noisy ran too long or printed too much"]
@@ -242,13 +240,12 @@ def test_a_success_overrules_a_suspicion_about_that_module_alone():
 def facts_of(env, *modules, gpu=None, builds=()):
     machine = Machine(LocalView(), str(env.python), dict(os.environ), os.getcwd(), live=True)
     interpreter = probe_interpreter(machine, []).interpreter
-    inventory = probe_packages(machine, interpreter, [])
-    context = Context(machine, interpreter, probe_system(machine, interpreter), inventory, [])
-    roots = [Root(name, "package", name, modules=(name,)) for name in modules]
-    options = ImportTestOptions(_read_output)
-    with collecting("proof", context.skipped):
-        tested = probe_import_tests(context, roots, gpu or GpuFacts(), builds, options, lambda step: None)
-    return Snapshot(packages=context.inventory.packages, import_tests=tested, skipped=tuple(context.skipped))
+    packages = probe_packages(machine, interpreter, []).packages
+    snapshot = Snapshot(interpreter=interpreter, packages=packages, gpu=gpu or GpuFacts(), builds=tuple(builds))
+    installed = Installed(snapshot, tuple(Root(name, "package", name, modules=(name,)) for name in modules))
+    with collecting("proof", skipped := []):
+        tested = probe_runs(machine, installed, ImportTestOptions(_read_output, imports=True), lambda step: None)
+    return Snapshot(packages=packages, import_tests=tested, skipped=tuple(skipped))
 
 
 def test_an_empty_folder_and_an_import_that_complains_prove_nothing(env):
@@ -279,7 +276,7 @@ A100 = GpuFacts("550.54", devices=(Device("A100", "8.0"),))
         ("return 0", A100, (), True),
         ("raise RuntimeError('CUDA error: no kernel image is available for execution on the device')", A100, (), True),
         ("raise RuntimeError('CUDA error: out of memory')", A100, (), False),
-        ("raise RuntimeError", GpuFacts(devices=()), (), False),
+        ("return 12", GpuFacts(devices=()), (), False),
     ],
 )
 def test_a_kernel_runs_where_there_is_a_gpu(env, body, gpu, kernels, fails):
@@ -291,18 +288,13 @@ def test_a_kernel_runs_where_there_is_a_gpu(env, body, gpu, kernels, fails):
     assert bool(snapshot.skipped) == ("memory" in body)
 
 
-@pytest.mark.parametrize("code", KERNELS.values(), ids=KERNELS.keys())
-def test_each_kernel_sets_its_result(code):
-    assert "total" in compile(code, "kernel", "exec").co_names
-
-
 @pytest.mark.parametrize("python", [sys.executable, *glob.glob(str(Path.home() / ".pyenv/versions/*/bin/python"))])
 def test_the_child_works_on_every_python_at_hand(python, tmp_path):
     # Files named like the modules that the child might want must not matter.
     write_files(".", {"good.py": "", "bad.py": "1 / 0", "signal.py": "1 / 0", "traceback.py": "1 / 0"})
     machine = Machine(LocalView(), python, {}, os.getcwd(), live=True)
-    runner = children.Runner(machine, {"PYTHONDONTWRITEBYTECODE": "1"}, str(tmp_path), lambda step: None, math.inf)
-    [[good, bad]] = runner.run([Job("x", (import_step("good", "main"), import_step("bad", "main")))], 1)
+    children = runner.Runner(machine, {"PYTHONDONTWRITEBYTECODE": "1"}, str(tmp_path), lambda step: None, math.inf)
+    [[good, bad]] = children.run([Job("x", (import_step("good", "main"), import_step("bad", "main")))], 1)
     [failure] = _read_output(bad.output, None).failures
     assert (good.outcome, bad.outcome, failure.kind) == ("worked", "raised", "ZeroDivisionError")
     assert failure.frames[-1].path.endswith("bad.py")

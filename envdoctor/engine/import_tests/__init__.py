@@ -11,7 +11,11 @@ def apply_import_tests(snapshot: Snapshot, findings: list[Finding]) -> list[Find
     if snapshot.import_tests is None:
         return findings
     from envdoctor.engine.import_tests.joining import join_failures  # it brings in all the reasoning about logs
+    from envdoctor.engine.import_tests.smoke import join_smoke_failures
 
     worked = set(snapshot.import_tests.worked)
     standing = [finding for finding in findings if not (finding.modules and worked.issuperset(finding.modules))]
-    return join_failures(snapshot, snapshot.import_tests.failed, standing)
+    smoke = snapshot.import_tests.smoke
+    on_gpu = (one.failure for one in smoke if one.failure and one.is_gpu_computation)
+    joined = join_failures(snapshot, (*snapshot.import_tests.failed, *on_gpu), standing)
+    return join_smoke_failures(snapshot, smoke, joined)

@@ -22,7 +22,7 @@ def join_failures(snapshot: Snapshot, attempts: Iterable[FailedImport], findings
         if best is None or not ranks[best]:
             shown.append(observed)
         elif _stands_alone(findings[best], tests, observed):
-            findings[best] = _confirmed(findings[best], observed)
+            findings[best] = confirmed(findings[best], observed)
         else:
             findings[best], observed = _linked(findings[best], observed)
             shown.append(observed)
@@ -78,14 +78,14 @@ def _stands_alone(finding: Finding, tests: list[FailedTest], observed: Finding) 
     return not finding.declared and (finding.at_least(observed.severity) or _predicts(finding, tests))
 
 
-def _confirmed(finding: Finding, observed: Finding) -> Finding:
+def confirmed(finding: Finding, observed: Finding) -> Finding:
     """Add the real failure as evidence. A note stays a note: it expected the failure, and found it harmless."""
     raised = finding.severity == "warning" and observed.severity == "error"
-    confirmed = any(line.label == "tried" for line in finding.evidence)
+    tried = any(line.label == "tried" for line in finding.evidence)
     return replace(
         finding,
         severity="error" if raised else finding.severity,
-        evidence=finding.evidence if confirmed else (*finding.evidence, observed.evidence[0]),
+        evidence=finding.evidence if tried else (*finding.evidence, observed.evidence[0]),
         affects=unique(name for name in (*finding.affects, *observed.affects) if name not in finding.subjects),
     )
 

@@ -16,8 +16,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.files import FileView
+from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
-from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.cache.folder import digest, evict, own_code, read_entry, stamp_of_file, write_entry
 from envdoctor.probes.cache.tracking import NOT_A_FILE, TrackingView, without_data
 from envdoctor.util.folders import cache_folder
@@ -34,7 +34,7 @@ _ABSENT, _UNLISTED_FOLDER, _UNREADABLE = 0, 1, 2
 _File = tuple[str, int]  # a path and its state
 
 
-def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[], Snapshot]) -> Snapshot:
+def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[], Installed]) -> Installed:
     """`probe` must ask through `view`. `key` is all else that its result depends on."""
     folder = cache_folder()
     if folder is None:
@@ -46,26 +46,26 @@ def cached(machine: Machine, key: object, view: TrackingView, probe: Callable[[]
         if waited and (found := _load(path, machine)):
             return found
         started = time.time_ns()
-        snapshot = probe()
-        if not view.failed and not any(item.crashed for item in snapshot.skipped):
-            _store(path, machine, view, snapshot, started)
-        return snapshot
+        result = probe()
+        if not view.failed and not any(item.crashed for item in result.snapshot.skipped):
+            _store(path, machine, view, result, started)
+        return result
 
 
-def _load(path: str, machine: Machine) -> Snapshot | None:
+def _load(path: str, machine: Machine) -> Installed | None:
     try:
         entry = json.loads(read_entry(path, MAX_BYTES) or b"")
         if (
             _are_unchanged(list(entry["files"].items()))
             and _answers(machine, machine.view, entry["asked"]) == entry["answers"]
         ):
-            return decode(Snapshot, entry["snapshot"])
+            return decode(Installed, entry["result"])
     except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         pass
     return None
 
 
-def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, started: int) -> None:
+def _store(path: str, machine: Machine, view: TrackingView, result: Installed, started: int) -> None:
     files = {name: _UNLISTED_FOLDER if found else _ABSENT for name, found in view.stats.items()}
     for name, found in view.stats.items():
         if found and (found.kind != "dir" or view.has_listed(name)):
@@ -75,7 +75,7 @@ def _store(path: str, machine: Machine, view: TrackingView, snapshot: Snapshot, 
     files |= {name: _current_state(name) for name in view.unreadable}
     asked = {how: sorted(what) for how, what in view.asked.items()}
     entry = {"files": files, "asked": asked, "answers": _answers(machine, view, asked)}
-    write_entry(path, json.dumps({**entry, "snapshot": encode(snapshot, compact=True)}).encode())
+    write_entry(path, json.dumps({**entry, "result": encode(result, compact=True)}).encode())
     evict(os.path.dirname(path), MAX_BYTES, MAX_ENTRIES)
 
 

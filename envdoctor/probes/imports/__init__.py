@@ -7,7 +7,7 @@ from functools import partial
 
 from envdoctor.model.files import entries
 from envdoctor.model.findings import PROJECT
-from envdoctor.model.imports import ImportFacts, Root
+from envdoctor.model.imports import ImportFacts, Reach, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.needs import CallFacts
 from envdoctor.model.packages import Place
@@ -33,7 +33,7 @@ _Calls = CallFacts | None
 
 def probe_imports(
     context: Context, scanned: Summaries, program: str | None, damage: Sequence[FileFault]
-) -> tuple[ImportFacts, tuple[Root, ...], _Calls]:
+) -> tuple[ImportFacts, tuple[Root, ...], _Calls, Reach | None]:
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
     runtime, ownership = _runtime(context, scanned, first, damage)
@@ -43,40 +43,41 @@ def probe_imports(
             places.setdefault(entry.path, "PYTHONPATH" if entry.place == "PYTHONPATH" else "user-site")
     if located:
         return run_deep(partial(_follow_program, context, ImportAnalysis(runtime), located, places), RECURSION_LIMIT)
-    outcome, calls = run_deep(partial(_follow_all, context, runtime, ownership, places), RECURSION_LIMIT)
+    outcome, calls, reach = run_deep(partial(_follow_all, context, runtime, ownership, places), RECURSION_LIMIT)
     shadows = tuple(find_shadows(Finder(runtime), places, outcome.importers))
-    return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, calls
+    return ImportFacts(outcome.reported_faults(), shadows, outcome.scripts), outcome.roots, calls, reach
 
 
 def _follow_program(
     context: Context, analysis: ImportAnalysis, program: Program, places: Mapping[str, Place]
-) -> tuple[ImportFacts, tuple[Root, ...], _Calls]:
+) -> tuple[ImportFacts, tuple[Root, ...], _Calls, Reach | None]:
     add_program(analysis, context, program)
     analysis.add_conditional_imports()
     used, outcome = tuple(sorted(analysis.owners_reached())), analysis.outcome(places)
     shadows = find_shadows(analysis.imports.finder, places, outcome.importers)
     imported = tuple(shadow for shadow in shadows if shadow.module in analysis.imports.modules)
-    calls = probe_calls(analysis, call_setting(context))
+    reach, calls = analysis.reach(), probe_calls(analysis, call_setting(context))
     analysis.imports.release()
-    return ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used), outcome.roots, calls
+    facts = ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used)
+    return facts, outcome.roots, calls, reach
 
 
 def _follow_all(
     context: Context, runtime: Runtime, ownership: Ownership, places: Mapping[str, Place]
-) -> tuple[Outcome, _Calls]:
+) -> tuple[Outcome, _Calls, Reach | None]:
     """Import the packages, and then the project in a Python of its own: what it never imports must not affect it."""
     analysis = ImportAnalysis(runtime)
     add_packages(analysis, context.inventory, ownership.editable_modules)
     installed = analysis.outcome(places)
     analysis.imports.release()
     if not runtime.project or places.get(runtime.project) != "project":
-        return installed, None
+        return installed, None, None
     analysis = ImportAnalysis(runtime)
     add_project(analysis, runtime.project, installed.outside)
     analysis.add_conditional_imports(installed.faults)
-    own, calls = analysis.outcome(places), probe_calls(analysis, call_setting(context))
+    own, reach, calls = analysis.outcome(places), analysis.reach(), probe_calls(analysis, call_setting(context))
     analysis.imports.release()
-    return installed.joined(own), calls
+    return installed.joined(own), calls, reach
 
 
 def _runtime(

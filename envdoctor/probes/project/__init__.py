@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from envdoctor.model.files import is_within, kind_of
+from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.project import ProjectFile
 from envdoctor.model.snapshot import Snapshot
@@ -37,7 +38,7 @@ def probe_project(machine: Machine, snapshot: Snapshot, program: str | None, cac
             key = (working, candidates, interpreter.prefix, interpreter.markers)
             found = cached(machine, key, view, read) if cache and machine.live else read()
             certain = folder == home or (program is not None and folder in nearest[-1:])
-            files += relevant_files(found.project_files, snapshot, certain=certain)
+            files += relevant_files(found.snapshot.project_files, snapshot, certain=certain)
     return tuple(files)
 
 
@@ -48,7 +49,7 @@ def _program_folder(machine: Machine, program: str | None) -> str | None:
     return posixpath.dirname(path) if path and kind == "file" else path if kind == "dir" else None
 
 
-def _read(machine: Machine, candidates: list[Candidate], snapshot: Snapshot) -> Snapshot:
+def _read(machine: Machine, candidates: list[Candidate], snapshot: Snapshot) -> Installed:
     from envdoctor.probes.project.reading import read_candidates  # a cached run never needs the parsers
 
-    return Snapshot(project_files=read_candidates(machine, candidates, snapshot))
+    return Installed(Snapshot(project_files=read_candidates(machine, candidates, snapshot)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envdoctor.model.files import FileView
@@ -35,6 +35,8 @@ class Job(NamedTuple):
     owner: str
     steps: tuple[Step, ...]
     folder: str = ""  # the first entry of `sys.path`
+    seconds: float | None = None  # a smoke test's own limit. Its progress is CPU time; that of other jobs is imports
+    variables: Mapping[str, str] | None = None  # in place of the runner's
 
 
 def import_step(module: str, role: Role, name: str | None = None) -> Step:
@@ -42,11 +44,11 @@ def import_step(module: str, role: Role, name: str | None = None) -> Step:
 
 
 def import_jobs(roots: Sequence[Root], view: FileView) -> list[Job]:
-    """A process for each root; a package's lazy exports follow it in its own. The heaviest start first."""
+    """A process for each root; a package's lazy exports follow it in its own."""
     lazy = {root.name: root.modules[1:] for root in roots if root.kind == "lazy"}
     packages: dict[str, Job] = {}
     scripts: dict[tuple[str, ...], Job] = {}
-    for root in sorted(roots, key=lambda root: -len(root.steps)):
+    for root in roots:
         if root.kind == "package":
             exports = sorted(lazy.get(root.name, ()), key=lambda name: (name.count("."), name))
             first = import_step(root.name, "main" if root.main else "side")

@@ -18,7 +18,7 @@ import time  # noqa: E402
 
 
 class Watch:
-    """An importer that finds nothing. Each import that starts is progress, and puts the alarm off."""
+    """An importer that finds nothing. Each import that starts is progress, and puts the alarm off; 0 sets none."""
 
     def __init__(self, seconds):
         # type: (float) -> None
@@ -86,7 +86,7 @@ def main():
         if outcome == "late" or (outcome == "raised" and essential):
             os._exit(0)
     # A crash while Python shuts down counts; a thread that keeps it alive does not.
-    watch.seconds = min(watch.seconds, 5)
+    watch.seconds = min(watch.seconds or 5, 5)
     watch.find_spec()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import pkgutil
@@ -9,21 +10,26 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import field
-from typing import NamedTuple
+from dataclasses import field, replace
+from typing import NamedTuple, cast
 
+from envdoctor.model.import_tests import Ending, LogReader
+from envdoctor.model.log import LogFacts
 from envdoctor.model.machine import Machine
-from envdoctor.probes.import_tests.jobs import Job, Step
+from envdoctor.probes.runs.activity import Activity
+from envdoctor.probes.runs.jobs import Job, Step
 from envdoctor.util.child import finish_child, start_child
 from envdoctor.util.records import frozen
 
-STALL_SECONDS = 60.0  # without starting another import; TensorFlow's longest pause is a few seconds
+MAX_WORKERS = 8  # each may hold a framework, of a gigabyte
+STALL_SECONDS = 60.0  # without progress; TensorFlow's longest pause between imports is a few seconds
 LAZY_SECONDS = 30.0  # no lazy export is begun after this: transformers has thousands
 JOB_SECONDS = 240.0
 MAX_OUTPUT = 32 * 1024  # of one step; its end is kept
 MAX_LOG = 64 * 1024 * 1024  # a child that prints more is stopped
 
 _POLL_SECONDS = 0.01
+_KILLED = -9
 _ALARM = -getattr(signal, "SIGALRM", 14)
 
 
@@ -34,13 +40,31 @@ class Result(NamedTuple):
     outcome: str  # or "worked", or an `Ending`
     output: str = ""
     status: int | None = None  # of the process, if it ended in this step
+    seconds: float = 0  # of the whole job
+
+    @property
+    def ending(self) -> Ending:
+        return cast(Ending, self.outcome)
+
+    @property
+    def was_killed(self) -> bool:
+        """Whether memory ran out, which says nothing about the environment."""
+        return self.outcome == "died" and self.status == _KILLED
+
+    def log(self, read: LogReader) -> LogFacts:
+        log = read(self.output, _KILLED if self.outcome == "hung" else self.status)
+        if self.outcome == "died" and log.crash is None:
+            return replace(log, lines=(*log.lines, f"The process ended with status {self.status}."))
+        return log
 
 
 class _Running(NamedTuple):
     number: int
     base: str
     child: subprocess.Popen[bytes]
-    deadline: float
+    started: float
+    seconds: float
+    activity: Activity | None
 
 
 @frozen
@@ -65,32 +89,44 @@ class Runner:
                 time.sleep(_POLL_SECONDS)
                 for one in [one for one in running if _is_over(one)]:
                     status = one.child.poll()
-                    said = _close(one.child)
+                    said, seconds = _close(one), time.monotonic() - one.started
                     running.remove(one)
-                    results[one.number] = _results(jobs[one.number], one.base, status, said)
+                    found = _results(jobs[one.number], one.base, status, said)
+                    results[one.number] = [result._replace(seconds=seconds) for result in found]
         finally:
             for one in running:
-                _close(one.child)
+                _close(one)
         return [results.get(index) or [Result(job.steps[0], "timeout")] for index, job in enumerate(jobs)]
 
     def _start(self, index: int, job: Job) -> _Running:
         base = os.path.join(self.folder, str(next(self._numbers)))
         steps = [(step.module, step.code, step.place, step.essential) for step in job.steps]
+        stall = 0 if job.seconds else STALL_SECONDS
         with open(base, "w", encoding="ascii") as file:
-            file.write(ascii({"steps": steps, "folder": job.folder, "stall": STALL_SECONDS, "budget": LAZY_SECONDS}))
+            file.write(ascii({"steps": steps, "folder": job.folder, "stall": stall, "budget": LAZY_SECONDS}))
         script = (pkgutil.get_data(__package__, "inside.py") or b"").decode()
-        child = start_child([self.machine.python, "-u", "-c", script, base], self.variables, self.machine.project)
-        return _Running(index, base, child, time.monotonic() + JOB_SECONDS)
+        variables = job.variables or self.variables
+        child = start_child([self.machine.python, "-u", "-c", script, base], variables, self.machine.project)
+        activity = Activity(child.pid) if job.seconds else None
+        return _Running(index, base, child, time.monotonic(), job.seconds or JOB_SECONDS, activity)
 
 
 def _is_over(one: _Running) -> bool:
-    return one.child.poll() is not None or time.monotonic() > one.deadline or _size(f"{one.base}.log") > MAX_LOG
+    if one.activity and one.activity.idle_seconds() > STALL_SECONDS:
+        one.child.send_signal(-_ALARM)  # it prints where it is, and ends
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            one.child.wait(5)
+        return True
+    late = time.monotonic() > one.started + one.seconds
+    return one.child.poll() is not None or late or _size(f"{one.base}.log") > MAX_LOG
 
 
-def _close(child: subprocess.Popen[bytes]) -> str:
+def _close(one: _Running) -> str:
     """Stops it with all that it started. Returns what Python said before our script took over."""
-    said = finish_child(child, 0.05).stderr
-    for pipe in filter(None, (child.stdout, child.stderr)):
+    said = finish_child(one.child, 0.05).stderr
+    if one.activity:
+        one.activity.stop_all()
+    for pipe in filter(None, (one.child.stdout, one.child.stderr)):
         pipe.close()
     return said
 

@@ -1,0 +1,68 @@
+"""Turns a failed smoke test into a finding, or into evidence for the finding that predicted it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from envdoctor.data.smoke import smoke_tests
+from envdoctor.engine.checks.calls.needs import unmet
+from envdoctor.engine.import_tests.failures import FailedTest
+from envdoctor.engine.import_tests.joining import confirmed
+from envdoctor.model.findings import PROJECT, Finding
+from envdoctor.model.fixes import Fix
+from envdoctor.model.import_tests import SmokeResult
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.util.text import unique
+
+_OF_NEEDS = ("toolchain", "build-cache", "setting")
+
+
+def join_smoke_failures(snapshot: Snapshot, results: tuple[SmokeResult, ...], findings: list[Finding]) -> list[Finding]:
+    findings = list(findings)
+    failed = [(one, FailedTest(one.failure, snapshot)) for one in results if one.failure and not one.is_gpu_computation]
+    observed = [(_finding(result, test), test) for result, test in failed]
+    for finding, test in sorted(observed, key=lambda pair: pair[0].severity != "error"):
+        ranks = [_match_score(one, finding, test) for one in findings]
+        if any(ranks):
+            best = ranks.index(max(ranks))
+            findings[best] = confirmed(findings[best], finding)
+        else:
+            findings.append(finding)
+    return findings
+
+
+def _finding(result: SmokeResult, test: FailedTest) -> Finding:
+    snapshot, known = test.snapshot, smoke_tests().get(result.name)
+    found = test.diagnosis.finding if test.diagnosis and test.has_cause else None
+    what = f"{result.label} {'hangs' if test.attempt.ending == 'hung' else 'fails'} in a smoke test"
+    if found:
+        subjects = tuple(name for name in found.subjects if name != PROJECT) or (result.package,)
+        finding = replace(found, subjects=subjects, message=f"{what}. {found.message.rstrip('.')}")
+    else:
+        named = [name for name, _ in snapshot.system.variables or () if "_" in name and name in test.error_text]
+        subjects = unique((*named, result.package, *(known.subjects if known else ())))
+        finding = Finding("smoke-failed", "error", subjects, what, fix=Fix("Install or set what the error asks for."))
+    finding = replace(finding, severity="error", evidence=(test.evidence,))
+    if result.need:
+        return unmet(snapshot, result.need, finding, result.when)
+    # Nothing shows that the program computes with this package: it may only come along with another.
+    sure = not result.when and (snapshot.imports is None or snapshot.imports.program is None)
+    message = f"{snapshot.label(result.package)}: {finding.message}."
+    return replace(finding, severity="error" if sure else "warning", message=message)
+
+
+def _match_score(finding: Finding, observed: Finding, test: FailedTest) -> int:
+    """How well an earlier finding explains the failure; 0 if it does not."""
+    shared = set(finding.subjects) & set(observed.subjects)
+    about_need = any(cause.kind in _OF_NEEDS for cause in finding.causes)
+    same_place = observed.location is not None and finding.location == observed.location
+    if not finding.at_least("warning") or finding.declared:
+        return 0
+    if finding.evidence[:1] == observed.evidence[:1] or (about_need and shared - {test.attempt.owner}):
+        return 4 if finding.severity == "error" else 3
+    if about_need and same_place and finding.at_least(observed.severity):
+        return 2
+    # The package does not even import, so every test of it fails.
+    failing = {module.partition(".")[0] for module in finding.modules}
+    package = test.snapshot.package(test.attempt.owner)
+    return int(finding.severity == "error" and package is not None and not failing.isdisjoint(package.modules))

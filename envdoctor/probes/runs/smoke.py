@@ -1,0 +1,144 @@
+"""`--smoke`: does each needed thing once, small and for real, side by side."""
+
+from __future__ import annotations
+
+import json
+import os
+import pkgutil
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from envdoctor.data.compile_caches import fresh_compile_caches
+from envdoctor.data.needs import needs_of
+from envdoctor.data.smoke import SmokeTest, smoke_tests
+from envdoctor.model.import_tests import FailedImport, LogReader, Role, SmokeResult
+from envdoctor.model.needs import Need
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.probes.program_variables import ProgramVariables
+from envdoctor.probes.runs.extensions import extension_like
+from envdoctor.probes.runs.jobs import Job, Step
+from envdoctor.probes.runs.runner import MAX_WORKERS, Result, Runner
+from envdoctor.skips import skip
+from envdoctor.util.text import listed
+
+# JAX and TensorFlow otherwise reserve most of the GPU's memory, which a running job may need, and Inductor starts
+# a process for each CPU.
+_MODEST = {
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+}
+_OUT_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|ALLOC_FAILED|RESOURCE_EXHAUSTED|busy or unavailable|signal SIGKILL")
+
+
+class _Chosen(NamedTuple):
+    test: SmokeTest
+    result: SmokeResult  # all but the outcome
+    like: str = ""  # the test's second argument
+
+
+def run_smoke_tests(
+    runner: Runner, snapshot: Snapshot, program: ProgramVariables, broken: Collection[str], read_log: LogReader
+) -> tuple[SmokeResult, ...]:
+    """`broken` are the modules that are known not to import."""
+    tests = (test for test in smoke_tests().values() if test.module not in broken)
+    chosen = [one for test in tests for one in _choose(test, snapshot, program, runner)]
+    chosen.sort(key=lambda one: -one.test.seconds)
+    variables = program.applied_to(runner.variables) | _MODEST
+    folders = [os.path.join(runner.folder, f"smoke-{number}") for number in range(len(chosen))]
+    jobs = [_job(one, folder, variables) for one, folder in zip(chosen, folders, strict=True)]
+    ended = runner.run(jobs, MAX_WORKERS)
+    return tuple(
+        _result(one.result, last._replace(output=last.output.replace(folder, "<smoke>")), read_log)
+        for one, folder, (last,) in zip(chosen, folders, ended, strict=True)
+    )
+
+
+def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables, runner: Runner) -> Iterator[_Chosen]:
+    owners = [one.key for one in snapshot.active.values() if test.module in one.modules]
+    used = snapshot.imports.used if snapshot.imports else None
+    if not owners or (used is not None and set(owners).isdisjoint(used)):
+        return
+    on_gpu = [name for name in owners if _has_gpu(snapshot, name, test)]
+    gpu = bool(on_gpu)
+    needs = [need for need in needs_of(snapshot, *test.needs, gpu=gpu) if not test.always or need.package in owners]
+    unknown = [n for n in program.changed if re.fullmatch(test.variables, n) and n not in program.assignments]
+    doubt = f"the program's own value of {listed(unknown)} does not help" if unknown else None
+    base = SmokeResult(test.program, test.title, (on_gpu or owners)[0], "cuda" if gpu else "cpu", when=doubt)
+    if test.always:
+        if gpu or (test.always == "any" and any(build.package in owners for build in snapshot.builds)):
+            yield _Chosen(test, replace(base, need=next((one for one in needs if gpu or one.kind != "gpu"), None)))
+        return
+    seen = set()
+    for need in needs:
+        like, flags_known = "", True
+        if need.kind == "extension":
+            found = extension_like(need, runner.machine)
+            like, flags_known = json.dumps(found._asdict()), found.exact
+        for device, when in _devices(test, need, snapshot, gpu):
+            if (device, like) not in seen:
+                seen.add((device, like))
+                when = doubt or when or (None if flags_known else "the program's own flags do not help")
+                yield _Chosen(test, replace(base, device=device, need=need, when=when), like)
+
+
+def _devices(test: SmokeTest, need: Need, snapshot: Snapshot, gpu: bool) -> Iterator[tuple[str, str | None]]:
+    """Yield where the program may have this need, each with the condition under which it does."""
+    uses = needs_of(snapshot, "gpu", gpu=gpu)
+    backend = (need.constant("backend") or "").lower()
+    surely_gpu = backend == "nccl" or not need.chain or any(not one.conditions for one in uses)
+    if "cuda" not in test.devices or backend == "gloo":
+        yield "cpu", None
+    elif "cpu" not in test.devices or surely_gpu:
+        if gpu:
+            yield "cuda", None
+        else:
+            skip(f"{test.title} was not tried, as it needs a GPU")
+    elif need.kind == "process-group" and need.argument("backend") and not backend:
+        yield ("cuda", "the backend is NCCL") if gpu else ("cpu", "the backend is Gloo")
+    elif gpu:
+        yield from (("cuda", "it runs on the GPU"), ("cpu", "it runs on the CPU"))
+    else:
+        yield "cpu", "it runs on the CPU" if uses else None
+
+
+def _has_gpu(snapshot: Snapshot, package: str, test: SmokeTest) -> bool:
+    """Whether the package is built for a GPU that this process can use."""
+    gpu = snapshot.gpu
+    present = {device.vendor for device in gpu.devices or () if not (device.hidden or device.fault)}
+    usable = {
+        "cuda": "nvidia" in present and not gpu.fault,
+        "rocm": "amd" in present and not (gpu.amd and gpu.amd.fault) and not test.nvidia_only,
+    }
+    return any(build.package == package and usable.get(build.accelerator or "") for build in snapshot.builds)
+
+
+def _job(chosen: _Chosen, folder: str, variables: Mapping[str, str]) -> Job:
+    """Write the test into a folder of its own: Triton reads a kernel's source from its file."""
+    name = f"{chosen.test.program}.py"
+    os.mkdir(folder)
+    with open(path := os.path.join(folder, name), "wb") as file:
+        file.write(pkgutil.get_data(__package__, f"smoke_tests/{name}") or b"")
+    argv = [path, chosen.result.device, chosen.like]
+    code = f"import runpy, sys; sys.argv = {argv!a}; runpy.run_path({path!a}, run_name='__main__')"
+    own = {**variables, **fresh_compile_caches(folder)}
+    return Job(chosen.result.package, (Step(chosen.result.label, "smoke", code),), folder, chosen.test.seconds, own)
+
+
+def _result(base: SmokeResult, ended: Result, read_log: LogReader) -> SmokeResult:
+    base = replace(base, seconds=round(ended.seconds, 1))
+    if ended.outcome == "worked":
+        return replace(base, outcome="passed")
+    if ended.outcome == "timeout":
+        skip(f"time ran out before {base.label} was done; --timeout gives more", essential=True)
+    elif ended.outcome == "stopped":
+        skip(f"{base.label} was still at work at its time limit, or printed too much", essential=True)
+    elif ended.was_killed or _OUT_OF_MEMORY.search(ended.output):  # another job on the GPU says nothing of ours
+        skip(f"{base.label} ran out of memory")
+    else:
+        role: Role = "kernel" if base.is_gpu_computation else "smoke"
+        failure = FailedImport(base.name, base.package, role, ended.ending, base.title, ended.log(read_log))
+        return replace(base, outcome="failed", failure=failure)
+    return base

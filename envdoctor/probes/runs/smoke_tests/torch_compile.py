@@ -1,0 +1,13 @@
+import sys
+
+import torch
+
+
+@torch.compile
+def step(x):
+    return (x * 2 + 1).sum()
+
+
+total = step(torch.ones(4, device=sys.argv[1]))
+if float(total) != 12:
+    raise ArithmeticError("computed " + str(total) + " in place of 12")
