@@ -35,6 +35,7 @@ class TorchFamily:
     tagged: tuple[str, ...]
     extensions: tuple[str, ...]
     bring_companions: tuple[str, ...]
+    applications: tuple[str, ...]
     compilers: tuple[str, ...]
     toolboxes: tuple[str, ...]
 

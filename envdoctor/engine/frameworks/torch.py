@@ -14,9 +14,10 @@ from envdoctor.engine.frameworks.base import (
     with_cuda_beside,
 )
 from envdoctor.engine.frameworks.provenance import is_custom
-from envdoctor.engine.frameworks.torch_releases import pinned_releases, torch_fix
+from envdoctor.engine.frameworks.torch_releases import first_in, newest_allowed, pinned_releases, torch_fix
 from envdoctor.model.fixes import Fix
 from envdoctor.model.gpu import Build
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import dotted, numbers
 
@@ -39,9 +40,10 @@ class Torch(Framework):
         if not is_requirements_for_gpu(snapshot) or snapshot.extra_indexes or snapshot.system.os not in (None, "linux"):
             return None
         for package in filter(None, map(snapshot.package, (*torch_family().extensions, *torch_family().tagged))):
-            version = None if package.index or package.url else _pinned_torch(package.key, package.version)
+            version = None if package.index or package.url else _pinned_torch(package)
             if version and (series := torch_series(version)) and series.default:
-                assumption = f"{package.label} installs the usual Linux wheel of torch {version}"
+                asked = package.label if package.version else f"{package.key}{package.constraint}"
+                assumption = f"{asked} installs the usual Linux wheel of torch {version}"
                 return FrameworkBuild("torch", Build("torch", version, "cuda", series.default), assumption=assumption)
         return None
 
@@ -57,8 +59,10 @@ class Torch(Framework):
         return torch_fix(known, snapshot)
 
 
-def _pinned_torch(name: str, version: str | None) -> str | None:
+def _pinned_torch(package: Package) -> str | None:
     """Return the one release of torch that this release of an extension or a companion requires."""
+    name, row = package.key, newest_allowed(package)
+    version = package.version or (first_in(row) if row else None)
     if is_custom(version) or "+" in (version or "") or compiled_traits(name, version).stable:
         return None
     if name not in torch_family().tagged:

@@ -22,6 +22,7 @@ from envdoctor.engine.frameworks.base import FrameworkBuild, is_x86
 from envdoctor.engine.frameworks.stated import package_build
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.model.gpu import Device
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import dotted, numbers, satisfies
@@ -49,6 +50,7 @@ class _Move:
     """A wheel of torch, and what it means for the installed packages that are compiled against torch."""
 
     wheel: TorchWheel
+    variant: str | None  # None: from the default index
     installs: tuple[Install, ...]
     unpublished: tuple[str, ...]  # these have published wheels, but none for this torch
     to_rebuild: tuple[str, ...]  # no table says which of their builds would fit
@@ -156,6 +158,17 @@ def pinned_releases(name: str) -> list[Wheel]:
     return [row for row in wheel_ranges(name) if len(numbers(row.torch)) == 3]
 
 
+def newest_allowed(package: Package) -> Wheel | None:
+    """Return the range that an installer takes an extension from. `None` if that may be later than the table."""
+    rows, wanted = pinned_releases(package.key), package.constraint or ""
+    if package.version:
+        return next((row for row in rows if satisfies(package.python_version, row.version)), None)
+    end = rows[-1].version.partition(",<")[2] if rows else ""
+    if not end or not ranges.is_valid(wanted) or ranges.overlap(wanted, f">={end}"):
+        return None
+    return next((row for row in reversed(rows) if ranges.overlap(wanted, row.version)), None)
+
+
 def first_in(row: Wheel) -> str:
     return str(ranges.floor(row.version) or row.version.removeprefix("==").removesuffix(".*"))
 
@@ -184,12 +197,21 @@ def _candidates(torch: FrameworkBuild, snapshot: Snapshot) -> Iterator[TorchWhee
                 yield from (TorchWheel(dotted((*last[:2], patch)), vendor, wheel.built_with) for wheel in wheels)
 
 
+def _default_index_serves(torch: FrameworkBuild, wheel: TorchWheel, snapshot: Snapshot) -> bool:
+    """Return whether the wheel is the usual one, and the version alone will make an installer take it."""
+    series, package = torch_series(wheel.version), torch.package
+    usual = wheel.vendor is cuda and series is not None and wheel.built_with == series.default
+    has_index = snapshot.extra_indexes or (package and (package.index or "+" in (package.version or "")))
+    return usual and snapshot.system.os != "windows" and not has_index and numbers(wheel.version) != torch.release[:3]
+
+
 def _move(torch: FrameworkBuild, wheel: TorchWheel, snapshot: Snapshot) -> _Move:
     installs, unpublished, to_rebuild = [], [], []
+    variant = None if _default_index_serves(torch, wheel, snapshot) else wheel.variant
     # A requirements file does not list the companions that vLLM will bring, and those must be of this variant too.
     brought = torch_family().tagged if any(map(snapshot.has, torch_family().bring_companions)) else ()
     for name in (n for n in torch_family().companions if snapshot.has(n) or (n in brought and snapshot.has(n) is None)):
-        if install := companion_install(name, wheel.version, wheel.variant):
+        if install := companion_install(name, wheel.version, variant):
             installs.append(install)
         else:
             unpublished.append(name)
@@ -207,7 +229,7 @@ def _move(torch: FrameworkBuild, wheel: TorchWheel, snapshot: Snapshot) -> _Move
                 installs.append(Install(name, row.version))
         elif name not in torch_family().compilers or extension.build.torch:
             to_rebuild.append(name)
-    return _Move(wheel, tuple(installs), tuple(unpublished), tuple(to_rebuild))
+    return _Move(wheel, variant, tuple(installs), tuple(unpublished), tuple(to_rebuild))
 
 
 def _as_fix(move: _Move, torch: FrameworkBuild) -> Fix:
@@ -219,9 +241,10 @@ def _as_fix(move: _Move, torch: FrameworkBuild) -> Fix:
             f" and install torch {wheel.version} from {wheel.index}."
         )
     along = f", with the matching {listed([one.package for one in move.installs], 5)}" if move.installs else ""
-    summary = f"Install torch {wheel.version} for {platform} from {wheel.index}{along}."
+    summary = f"Install torch {wheel.version} for {platform}{f' from {wheel.index}' if move.variant else ''}{along}."
     if move.unpublished:
         summary += f" No published wheel of {listed(move.unpublished)} works with it: build from source, or remove."
     if move.to_rebuild:
         summary += f" Then reinstall or rebuild {listed(move.to_rebuild)} for the new torch."
-    return Fix(summary, (Install("torch", f"=={wheel.version}+{wheel.variant}", index=wheel.index), *move.installs))
+    local, index = (f"+{move.variant}", wheel.index) if move.variant else ("", None)
+    return Fix(summary, (Install("torch", f"=={wheel.version}{local}", index=index), *move.installs))

@@ -9,8 +9,9 @@ from envdoctor.engine.checks.gpu.cudnn import cudnn_architecture, cudnn_version
 from envdoctor.engine.checks.gpu.devices import device_state, held_memory, shared_memory, visible_devices
 from envdoctor.engine.checks.gpu.driver_library import driver_library
 from envdoctor.engine.checks.gpu.driver_state import driver_state
-from envdoctor.engine.checks.gpu.driver_version import driver_age, driver_for_gpu
+from envdoctor.engine.checks.gpu.driver_version import driver_age, driver_for_extensions, driver_for_gpu
 from envdoctor.engine.checks.gpu.late_libraries import late_libraries
+from envdoctor.engine.checks.gpu.later_releases import later_releases
 from envdoctor.engine.checks.gpu.libraries import runtime_libraries
 from envdoctor.engine.checks.gpu.ptx import ptx_compilation
 
@@ -23,6 +24,7 @@ CHECKS: tuple[Check, ...] = (
     held_memory,
     driver_for_gpu,
     driver_age,
+    driver_for_extensions,
     gpu_architecture,
     ptx_compilation,
     rocm_kernel_wheels,
@@ -34,5 +36,6 @@ CHECKS: tuple[Check, ...] = (
     cudnn_architecture,
     build_for_other_hardware,
     shared_memory,
+    later_releases,
     gpu_coverage,
 )

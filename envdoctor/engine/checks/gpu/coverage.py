@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envdoctor.engine.accelerators import cuda, rocm
+from envdoctor.engine.checks.gpu.later_releases import is_undescribed
 from envdoctor.engine.checks.gpu.severity import expects_gpu
 from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_builds
@@ -15,7 +16,7 @@ from envdoctor.model.snapshot import Snapshot
 def gpu_coverage(snapshot: Snapshot) -> Iterator[Skipped]:
     gpu, builds = snapshot.gpu, framework_builds(snapshot)
     for known in builds if expects_gpu(snapshot) else ():
-        if known.build.accelerator is None:
+        if known.build.accelerator is None and not is_undescribed(known, snapshot):
             yield Skipped("gpu", f"{known.label}: it is not known whether this is a build for the GPU")
     if gpu.required and (others := unexamined_builds(snapshot)):
         why = "can be examined only on Linux, outside WSL" if others[0].vendor else "cannot be examined"

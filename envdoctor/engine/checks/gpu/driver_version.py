@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envdoctor.data.cuda import minimum_driver
+from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import targets
 from envdoctor.engine.checks.gpu.driver_library import WRONG_LIBCUDA
@@ -47,6 +48,27 @@ def driver_age(snapshot: Snapshot) -> Iterator[Finding | Skipped]:
                 fix=other_build(known, snapshot, _upgrade_advice(needed, floor, snapshot)),
                 causes=(build_cause(known.name),),
                 symptom_of=(_TOO_OLD_FOR_GPU, WRONG_LIBCUDA),
+            )
+
+
+def driver_for_extensions(snapshot: Snapshot) -> Iterator[Finding]:
+    """An extension may be linked with a later CUDA than torch's, as vLLM's usual wheel is beside a CUDA 12 torch."""
+    driver, own = cuda.effective_driver(snapshot), {known.name for known in builds_for("cuda", snapshot)}
+    if driver is None or "torch" not in own or cuda.has_gpu(snapshot) is False or snapshot.gpu.fault:
+        return
+    for library in snapshot.native.loaded if snapshot.native else ():
+        major = library.soname.partition("libcudart.so.")[2]
+        users = [name for name in library.users if name in torch_family().extensions]
+        for name in users if driver.runs(major) is False else ():
+            yield Finding(
+                "driver-too-old",
+                "error" if name in torch_family().applications else "warning",
+                (name, "driver"),
+                f"{snapshot.label(name)} cannot use the GPU: {driver.label} is too old for its CUDA {major}.",
+                evidence=(Evidence("loads", library.path),),
+                fix=Fix(f"Install a build of {name} for CUDA {driver.cuda[0]}, or upgrade the NVIDIA driver."),
+                causes=(build_cause(name),),
+                symptom_of=(build_cause("torch"), WRONG_LIBCUDA),
             )
 
 

@@ -62,6 +62,30 @@ def test_what_is_found(listing, lines, gpu, driver, expected):
     assert found == ([expected] if expected else [])
 
 
+@pytest.mark.parametrize(
+    ("lines", "status", "words"),
+    [
+        ("vllm==0.99.0", 2, "brings torch 2.14.0, for CUDA 13.0, which driver 535 is too old for"),
+        ("vllm==0.99.0; torch==2.10.0", 2, "--resolve"),
+        ("vllm; numpy==2.2.6", 2, "vllm is not pinned"),
+        ("sglang>=0.5; numpy==2.2.6", 2, "--resolve"),
+        ("unsloth; numpy==2.2.6", 2, "--resolve"),
+        ("torch==2.99.0", 2, "The newest known, torch 2."),
+        ("torchvision==0.99.0", 2, "which torch"),
+        ("tensorflow==2.99.0", 2, "CUDA 12.5, which driver 535 runs"),
+        ("sglang==1.0.1", 1, "too old"),
+        ("vllm>=0.17,<0.20; numpy==2.2.6", 0, ""),
+        ("vllm; torch==2.10.0", 0, ""),
+        ("unsloth; torch==2.10.0", 0, ""),
+    ],
+)
+def test_a_release_that_is_not_known_does_not_pass(doctor, lines, status, words):
+    text = lines.replace("; ", "\n")
+    result = doctor("check", "-", "--driver", "535", "--gpu", "A100", stdin=text)
+    assert (result.status, words in " ".join(result.out.split())) == (status, True)
+    assert doctor("check", "-", stdin=text + "\nsix==1.17.0").status == 0
+
+
 def fix_for(packages, gpu, driver=None, **facts):
     snapshot = example_snapshot({**packages, "facts": {"packages_complete": False}, **facts})
     findings = check_snapshot(on_machine(snapshot, driver=driver, gpu=gpu)).findings
@@ -83,7 +107,7 @@ def fix_for(packages, gpu, driver=None, **facts):
             {"torch": "2.11.0", "vllm": "0.22.0"},
             "A100",
             "535",
-            ["torch==2.10.0+cu128", "torchvision==0.25.0+cu128", "torchaudio==2.10.0+cu128", "vllm>=0.17,<0.20"],
+            ["torch==2.10.0", "torchvision==0.25.0", "torchaudio==2.10.0", "vllm>=0.17,<0.20"],
         ),
         ({"torch": "2.5.1", "xformers": "0.0.29"}, "RTX 5090", "570", ["torch==2.7.1+cu128", "xformers==0.0.31.*"]),
         ({"torch": "2.5.1+cu124"}, "RX 9070 XT", None, ["torch==2.7.1+rocm6.3"]),
