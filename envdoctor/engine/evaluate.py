@@ -57,6 +57,7 @@ def _evaluate_one(
 
         diagnose = partial(_diagnose, catalog=catalog, known=(), skipped=[])
         findings += guarded("ranges", partial(range_findings, snapshot, findings, diagnose), [], skipped)
+    findings = guarded("dockerfile", partial(image.place_in_dockerfile, snapshot, findings), findings, skipped)
     findings.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     reasons = [(finding, ignore(finding) if ignore else None) for finding in findings]
     ignored = tuple(Ignored(finding, reason) for finding, reason in reasons if reason)

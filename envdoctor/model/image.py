@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from envdoctor.model.findings import Location
 from envdoctor.util.records import frozen
 
 
@@ -11,6 +12,38 @@ class Assumption:
 
     statement: str  # "the entry point /start.sh leaves LD_LIBRARY_PATH as ENV has it"
     variables: tuple[str, ...] = ()  # the uncertain ones; with PATH, the choice of Python is uncertain
+
+
+@frozen
+class InstallStep:
+    """One command of a Dockerfile that installs into the examined environment."""
+
+    location: Location
+    packages: tuple[str, ...] = ()  # whose versions it settles
+    unknown: tuple[str, ...] = ()  # those of them whose requirements are not known
+    kept: tuple[str, ...] = ()  # those of them that may be there already, in any release that it allows
+    unread: bool = False  # it may install anything
+
+
+@frozen
+class SourceBuild:
+    """A package that a Dockerfile compiles in a stage that is not ready for it."""
+
+    package: str
+    location: Location  # of the line that asks for it
+    step: Location  # of the RUN
+    image: str  # the stage's base
+    lacks: tuple[str, ...] = ()  # what the build needs and does not find: "nvcc", "c++", "torch"
+    architectures: str | None = None  # the variable that should list the GPUs, and is not set
+
+
+@frozen
+class DockerfileFacts:
+    start: Location  # the FROM that names the base
+    base: str
+    lacks: tuple[str, ...] = ()  # compilers and libraries that the image is known not to have
+    steps: tuple[InstallStep, ...] = ()
+    builds: tuple[SourceBuild, ...] = ()
 
 
 @frozen
@@ -25,3 +58,4 @@ class ImageFacts:
     assumptions: tuple[Assumption, ...] = ()
     other_pythons: tuple[str, ...] = ()  # environments that have packages, and were not examined
     other_platforms: tuple[str, ...] = ()  # of a multi-platform image
+    dockerfile: DockerfileFacts | None = None  # where the image is not built yet

@@ -17,16 +17,20 @@ from envdoctor.parsers.project import format_by_sections, read_project_file, rea
 from envdoctor.parsers.stored import read_stored
 from envdoctor.targets.hints import refusal
 from envdoctor.targets.local import LocalView
+from envdoctor.targets.options import TargetOptions
 from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
 
 MAX_DOCUMENT = 64 * 1024 * 1024
 _FILE_NAMES: dict[str, ProjectFormat] = {"pyproject.toml": "pyproject", "setup.cfg": "setup.cfg", "Pipfile": "Pipfile"}
 _REQUIREMENTS = re.compile(r"(requirements|constraints)[^/]*(/[^/]+)?\.(txt|in)$", re.IGNORECASE)
+_DOCKERFILE = re.compile(r"(?!.*\.(txt|json|lock|log)$)(.+[._-])?(Docker|Container)file([._-].+)?", re.IGNORECASE)
+_NO_OPTIONS = TargetOptions()
+_NOT_BUILT = Skipped("files", "a Dockerfile shows only what it names, so check the image too once it is built")
 _NO_FILES = Skipped("files", "a listing has only versions, so imports and native libraries were not examined")
 
 
-def open_document(target: str) -> Snapshot:
+def open_document(target: str, options: TargetOptions = _NO_OPTIONS) -> Snapshot:
     name = "standard input" if target == "-" else target
     data = _read(target, name)
     if len(data) > MAX_DOCUMENT:
@@ -38,6 +42,12 @@ def open_document(target: str) -> Snapshot:
     if not (text.strip() or is_requirements):
         raise InputError(f"{name}: empty, so there is nothing to examine")
     try:
+        if _is_dockerfile(target, text):
+            from envdoctor.targets.dockerfile import open_dockerfile
+
+            image = open_dockerfile(target, text, options)
+            return replace(image, skipped=(*image.skipped, _NOT_BUILT))
+        options.refuse_all()
         snapshot = read_stored(text) or _project(target, text) or _listing(target, text)
         if snapshot is None and is_requirements:
             snapshot = _requirements(target, text)
@@ -46,6 +56,13 @@ def open_document(target: str) -> Snapshot:
     if snapshot is None:
         raise refusal(target, f"{name}: holds no snapshot, listing or lock file", "for a crash log, use 'explain'")
     return snapshot
+
+
+def _is_dockerfile(target: str, text: str) -> bool:
+    """Return whether it has a Dockerfile's name, or starts as only a Dockerfile does."""
+    first = re.search(r"^[ \t]*(?!#|ARG )\S.*", text[:20_000], re.MULTILINE)
+    starts_so = first and re.fullmatch(r"\s*FROM\s+(--\S+\s+)?\S+(\s+(?i:as)\s+\S+)?\s*", first[0])
+    return bool(starts_so or _DOCKERFILE.fullmatch(os.path.basename(target)))
 
 
 def _project(target: str, text: str) -> Snapshot | None:

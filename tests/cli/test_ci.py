@@ -128,13 +128,6 @@ def test_sarif_results_on_one_line_stay_apart(doctor, broken):
     assert len({result["partialFingerprints"]["primaryLocationLineHash"] for result in results}) == len(results) == 2
 
 
-@pytest.mark.parametrize("name", ["Dockerfile", "Containerfile", "Dockerfile.gpu", "train.dockerfile"])
-def test_a_dockerfile_gets_the_two_ways_to_gate_an_image(doctor, name):
-    write_files(".", {name: "FROM python:3.12\nRUN pip install numpy==2.0.2\n"})
-    result = doctor("check", name)
-    assert (result.status, "docker:NAME" in result.err, "envdoctor.pyz" in result.err) == (2, True, True)
-
-
 def test_the_pre_commit_hook(doctor):
     [hook] = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
     files = {

@@ -24,7 +24,7 @@ def add_project(file: ProjectFile, facts: Facts, *, only_included: bool = False)
     lines = [one for one in file.requirements if not (one.group or (only_included and one.location.path == file.path))]
     for line in lines:
         if line.kind == "requirement":
-            add_requirement(_package(line), line.marker, facts)
+            add_requirement(listed_package(line), line.marker, facts)
     if constraints := [line for line in lines if line.kind == "constraint"]:
         _add_constraints(constraints, facts)
     for unread in file.unread:
@@ -54,7 +54,7 @@ def _add_constraints(constraints: list[ProjectRequirement], facts: Facts) -> Non
     installed.update(name for package in packages for name in _known_dependencies(package))
     for line in constraints:
         if line.name in installed:
-            add_requirement(_package(line), line.marker, facts)
+            add_requirement(listed_package(line), line.marker, facts)
     if rest := unique(line.name for line in constraints if line.name not in installed):
         facts.skip(f"constraints on packages that may not be installed were not checked: {listed(rest)}")
 
@@ -70,7 +70,7 @@ def _known_dependencies(package: Package) -> list[str]:
     return [line.name for line in lines if "platform" not in line.marker and "os_name" not in line.marker]
 
 
-def _package(line: ProjectRequirement) -> Package:
+def listed_package(line: ProjectRequirement) -> Package:
     version = ranges.exact(line.specifier) if ranges.is_valid(line.specifier) else None
     constraint = None if version else line.specifier or None
     return Package(line.name, version, url=line.url, constraint=constraint, extras=line.extras)

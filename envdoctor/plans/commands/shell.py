@@ -19,7 +19,7 @@ class Shell:
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> Shell:
-        image = snapshot.origin == "image"
+        image = snapshot.origin == "image" or bool(snapshot.image and snapshot.image.dockerfile)
         return cls(
             windows=snapshot.system.os == "windows" and not image, dockerfile=image, cmd=snapshot.system.shell == "cmd"
         )

@@ -8,17 +8,13 @@ from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
 from envdoctor.model.files import entries, kind_of, read_text
+from envdoctor.parsers.shell import ASSIGNMENT, CONDAS, PYTHON, SHELLS, UNKNOWN, Command, commands, expand, expand_value
 from envdoctor.targets.images.process import Process, is_venv, prefix_of
-from envdoctor.targets.images.shell import UNKNOWN, Command, commands, expand, expand_value
 
 MAX_SCRIPT = 256 * 1024
 MAX_DEPTH = 16
 MAX_STEPS = 5000
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*t?")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL | re.ASCII)
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
-_CONDAS = ("conda", "mamba", "micromamba")
 _PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "pixi", "hatch")
 # Programs that run their arguments with the variables as they are, and how many words they take first.
 # NVIDIA's script, the entry point of its CUDA images, prints a banner and looks for the driver.
@@ -43,17 +39,17 @@ class _Follower:
         if not argv or self._over_limit(process, depth):
             return process
         name, rest = posixpath.basename(argv[0]), argv[1:]
-        if _PYTHON.fullmatch(name):
+        if PYTHON.fullmatch(name):
             process.python = process.absolute(argv[0]) if "/" in argv[0] else name
         elif name in _WRAPPERS:
             rest = list(dropwhile(_is_option, rest))[_WRAPPERS[name] :]
-            while rest and (found := _ASSIGNMENT.fullmatch(rest[0])):
+            while rest and (found := ASSIGNMENT.fullmatch(rest[0])):
                 process.assign(found[1], found[3])
                 del rest[0]
             process = self.launch(process, rest, depth + 1)
-        elif name in _SHELLS:
+        elif name in SHELLS:
             process = self._shell(process, argv, depth)
-        elif name in _CONDAS and rest[:1] == ["run"]:
+        elif name in CONDAS and rest[:1] == ["run"]:
             environment, rest = _conda_options(rest[1:])
             self._activate_conda(process, environment, argv[0], True, depth)
             process = self.launch(process, rest, depth + 1)
@@ -104,7 +100,7 @@ class _Follower:
 
     def _command(self, shell: Process, command: Command, arguments: list[str], depth: int) -> Process | None:
         """Run one command, and return the process that it starts; `None` for a builtin or an assignment."""
-        assignments = list(takewhile(_ASSIGNMENT.fullmatch, command.words))
+        assignments = list(takewhile(ASSIGNMENT.fullmatch, command.words))
         words = command.words[len(assignments) :]
         if not words or words[0] in ("export", "declare", "readonly", "local"):
             exported = "export" in words[:1] or "-x" in words
@@ -125,7 +121,7 @@ class _Follower:
         name, operands = argv[0], [word for word in argv[1:] if not _is_option(word)]
         if name in (".", "source") and operands:
             self._source(shell, operands, command.certain, depth)
-        elif name in _CONDAS and operands[:1] == ["activate"]:
+        elif name in CONDAS and operands[:1] == ["activate"]:
             self._activate_conda(shell, "".join(operands[1:2]), name, command.certain, depth)
         elif name == "eval":
             if not _CONDA_HOOK.search(" ".join(command.words).replace("'", "")):
@@ -181,7 +177,7 @@ class _Follower:
 
 def _assign(shell: Process, command: Command, arguments: list[str], exported: bool) -> None:
     for word in command.words:
-        found = _ASSIGNMENT.fullmatch(word.strip('"') if word.startswith('"') else word)
+        found = ASSIGNMENT.fullmatch(word.strip('"') if word.startswith('"') else word)
         name = found[1] if found else word
         if found:
             if name not in shell.variables:

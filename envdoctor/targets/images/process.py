@@ -6,7 +6,7 @@ import posixpath
 from dataclasses import dataclass, field, replace
 
 from envdoctor.model.files import FileView, kind_of, read_text
-from envdoctor.targets.images.shell import UNKNOWN
+from envdoctor.parsers.shell import UNKNOWN
 
 DECISIVE = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH")  # the variables that findings depend on
 

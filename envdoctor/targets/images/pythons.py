@@ -10,12 +10,12 @@ from dataclasses import replace
 from envdoctor.model.files import FileView, entries, kind_of, read_text
 from envdoctor.model.image import Assumption, ImageFacts
 from envdoctor.model.machine import Machine
+from envdoctor.parsers.shell import UNKNOWN
 from envdoctor.skips import skip
 from envdoctor.specs.versions import normalize
 from envdoctor.targets.images.entry_point import follow
 from envdoctor.targets.images.manifests import Settings
 from envdoctor.targets.images.process import DECISIVE, Process, is_venv, prefix_of
-from envdoctor.targets.images.shell import UNKNOWN
 from envdoctor.util.errors import InputError
 from envdoctor.util.text import listed
 

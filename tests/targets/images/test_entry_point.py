@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envdoctor.targets.images.shell import commands, expand
+from envdoctor.parsers.shell import commands, expand
 from envdoctor.util.errors import InputError
 from tests.images import FOLDER, Link, conda, venv
 

@@ -8,13 +8,15 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from envdoctor.data.gpus import nvidia_gpus
+from envdoctor.engine.accelerators.cuda import host_driver
 from envdoctor.model.findings import Evidence, Finding, Severity, Skipped
 from envdoctor.model.fixes import Fix
 from envdoctor.model.gpu import Device, GpuFacts
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.versions import numbers
+from envdoctor.specs.versions import dotted, numbers
 
 RULE = "container-requirement"
 
@@ -31,7 +33,9 @@ _TRUE = ("1", "t", "T", "true", "True", "TRUE")  # Go's strconv.ParseBool
 
 
 def container_requirements(snapshot: Snapshot) -> Iterator[Finding | Skipped]:
-    gpu = snapshot.gpu
+    driver = host_driver(snapshot)  # --driver gives only a version
+    level = dotted(driver.cuda) if driver and not driver.newer_than_table else None
+    gpu = replace(snapshot.gpu, driver_cuda=level)
     # A container that is running has met its conditions, or is under a runtime that ignores them.
     if not gpu.assumed or snapshot.system.variable("NVIDIA_DISABLE_REQUIRE") in _TRUE:
         return

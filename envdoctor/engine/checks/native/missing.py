@@ -25,6 +25,7 @@ from envdoctor.model.causes import Cause, files_cause, pair_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import EditPath, Fix, Install, InstallSystem, Reinstall, Remove
 from envdoctor.model.native import LibraryFile, LoadFault
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.versions import normalize
@@ -209,15 +210,18 @@ def _install_fix(snapshot: Snapshot, fault: LoadFault, libraries: list[str]) -> 
             f"Install the CUDA release that has {library} (NVIDIA's {wheel} wheels are one source) and put its "
             f"folder on LD_LIBRARY_PATH, or install a build of {dependent_of(fault)} for the CUDA that you have."
         )
-    system = _system_packages(snapshot, libraries)
-    if package and re.fullmatch(r"opencv(-contrib)?-python", package.key):
-        headless = Install(f"{package.key}-headless", f"=={package.version}" if package.version else "")
-        actions = (Remove(package.key), headless, Reinstall(headless.package))
-        summary = f"Use {headless.package}, which needs no desktop libraries and opens no windows."
-        if fault.observed and known[0].debian:  # nothing shows whether the program opens any
-            summary += f" If you need windows, install the system's {library} ({known[0].debian} on Debian and Ubuntu)."
-        return Fix(summary, actions[: 3 if snapshot.package(headless.package) else 2], (system,))
-    return system
+    system = system_packages(snapshot, libraries)
+    return (package and headless_fix(snapshot, package, system)) or system
+
+
+def headless_fix(snapshot: Snapshot, package: Package, otherwise: Fix) -> Fix | None:
+    """Return the change to the package's build without windows, if it has one."""
+    if not re.fullmatch(r"opencv(-contrib)?-python", package.key):
+        return None
+    headless = Install(f"{package.key}-headless", f"=={package.version}" if package.version else "")
+    actions = (Remove(package.key), headless, Reinstall(headless.package))
+    summary = f"Use {headless.package}, which needs no desktop libraries and opens no windows."
+    return Fix(summary, actions[: 3 if snapshot.package(headless.package) else 2], (otherwise,))
 
 
 def _mac_packages(snapshot: Snapshot, libraries: list[str]) -> Fix:
@@ -232,7 +236,7 @@ def _mac_packages(snapshot: Snapshot, libraries: list[str]) -> Fix:
     return Fix(f"Install the software that has {listed(libraries)}, or put its folder on DYLD_FALLBACK_LIBRARY_PATH.")
 
 
-def _system_packages(snapshot: Snapshot, libraries: list[str]) -> Fix:
+def system_packages(snapshot: Snapshot, libraries: list[str]) -> Fix:
     """Name the system packages. apk and the RPM tools accept a soname, and apt needs the package's name."""
     debian = [supplier_of(name).debian for name in libraries]
     wide = "(64bit)" if "64" in (snapshot.system.machine or "64") else ""
