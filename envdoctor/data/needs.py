@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 
@@ -20,7 +20,17 @@ _Pairs = tuple[tuple[str, str], ...]
 
 _KEYS = (
     *("source", "package", "releases", "needs", "calls", "methods", "ordinary", "parameters", "keywords"),
-    *("when", "unless", "given", "deferred", "feature", "unless_variables", "unless_source", "unless_installed"),
+    *(
+        "when",
+        "unless",
+        "given",
+        "deferred",
+        "on_gpu",
+        "feature",
+        "unless_variables",
+        "unless_source",
+        "unless_installed",
+    ),
 )
 
 
@@ -38,6 +48,7 @@ class NeedRow:
     unless: _Pairs = ()
     given: _Pairs = ()
     deferred: bool = False
+    on_gpu: bool = False
     feature: str | None = None
     unless_variables: _Pairs = ()
     unless_source: str | None = None
@@ -56,7 +67,8 @@ class NeedRow:
 
     def needs_of(self, package: str, call: str = "", arguments: Iterable[Argument] = ()) -> list[Need]:
         known = (*arguments, *(Argument(name, (value,)) for name, value in self.given))
-        conditions = (CallCondition("feature", self.feature),) if self.feature else ()
+        conditions: tuple[CallCondition, ...] = (CallCondition("feature", self.feature),) if self.feature else ()
+        conditions += (CallCondition("gpu"),) if self.on_gpu else ()
         return [Need(kind, package, call, known, conditions=conditions) for kind in self.needs]
 
 
@@ -76,12 +88,20 @@ def parse_need_rows(document: Table) -> tuple[NeedRow, ...]:
 
 
 def ordinary_needs(
-    rows: Iterable[NeedRow], version_of: VersionOf, variable: Callable[[str], str | None]
-) -> Iterator[Need]:
-    """Yield the needs that the installed packages have in any ordinary use."""
-    for row in rows:
-        if row.ordinary and (package := row.installed(version_of)) and not row.is_off(variable):
-            yield from row.needs_of(package)
+    rows: Iterable[NeedRow], snapshot: Snapshot, variable: Callable[[str], str | None]
+) -> tuple[Need, ...]:
+    """Return the needs that the installed packages have in any ordinary use.
+
+    With `--for`, they count only if the program is that package's own command.
+    """
+    program = snapshot.imports.program if snapshot.imports else None
+    installed = ((row, row.installed(snapshot.version)) for row in rows if row.ordinary)
+    return tuple(
+        need
+        for row, package in installed
+        if package and (program is None or program.partition(".")[0] == package) and not row.is_off(variable)
+        for need in row.needs_of(package)
+    )
 
 
 def _row(row: Table) -> NeedRow:
@@ -102,6 +122,7 @@ def _row(row: Table) -> NeedRow:
         _patterns(row, "unless"),
         _pairs(row, "given"),
         bool(row.typed("deferred", bool, "true or false")),
+        bool(row.typed("on_gpu", bool, "true or false")),
         row.text("feature"),
         _patterns(row, "unless_variables"),
         _pattern(row, "unless_source", row.text("unless_source")),
@@ -133,17 +154,11 @@ def needs_of(snapshot: Snapshot, *kinds: str, gpu: bool | None = None) -> list[N
     `gpu` says whether a program's own test, such as `torch.cuda.is_available()`, would find one. If that is
     unknown, the test stays a condition.
     """
-    every = (*(snapshot.needs or ()), *_ordinary(snapshot))
+    every = snapshot.needs
+    if every is None:  # no files were read
+        every = ordinary_needs(need_rows(), snapshot, snapshot.system.variable)
     decided = (_given(need, gpu) for need in every if need.kind in kinds)
     return sorted(filter(None, decided), key=lambda need: (len(need.conditions), not need.chain))
-
-
-def _ordinary(snapshot: Snapshot) -> Iterator[Need]:
-    """With `--for`, a package's ordinary needs count only if the program is that package's own command."""
-    imports = snapshot.imports
-    for need in ordinary_needs(need_rows(), snapshot.version, snapshot.system.variable):
-        if imports is None or imports.program is None or imports.program.partition(".")[0] == need.package:
-            yield need
 
 
 def _given(need: Need, gpu: bool | None) -> Need | None:

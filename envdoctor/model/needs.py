@@ -5,6 +5,9 @@ from __future__ import annotations
 from envdoctor.model.calls import CallCondition, CallFault, CallStep
 from envdoctor.util.records import frozen
 
+# The kinds of need that are judged against a toolchain.
+COMPILING = ("inductor", "triton", "extension", "c-extension", "nvcc", "xla", "cuda-headers", "nvvm")
+
 
 @frozen
 class Argument:
@@ -13,6 +16,7 @@ class Argument:
     name: str
     values: tuple[str, ...] = ()  # the constants that it may be, or that a list holds, as `str` gives them
     exact: bool = True  # false if it may be something else, or hold more
+    always: bool = True  # each value is part of it on every run, as the names in a list of computed paths are
 
 
 @frozen
@@ -29,6 +33,10 @@ class Need:
 
     def argument(self, name: str) -> Argument | None:
         return next((one for one in self.arguments if one.name == name), None)
+
+    def values(self, name: str) -> tuple[str, ...]:
+        argument = self.argument(name)
+        return argument.values if argument else ()
 
     def constant(self, name: str) -> str | None:
         """Return the argument's value, if it is known to be one constant."""

@@ -20,6 +20,7 @@ from envdoctor.model.needs import Need
 from envdoctor.model.packages import Package, Resolution
 from envdoctor.model.project import ProjectFile
 from envdoctor.model.system import Interpreter, System
+from envdoctor.model.toolchain import Toolchain
 from envdoctor.specs.versions import normalize
 from envdoctor.util.records import frozen
 
@@ -49,7 +50,8 @@ class Snapshot:
     files: tuple[FileFault, ...] | None = None
     imports: ImportFacts | None = None
     calls: tuple[CallFault, ...] | None = None  # None also where there is no program
-    needs: tuple[Need, ...] | None = None  # of the programs that were followed
+    needs: tuple[Need, ...] | None = None  # of the programs that were followed, and of the packages' ordinary use
+    toolchain: Toolchain | None = None  # only where a need uses it
     native: NativeFacts | None = None
     import_tests: ImportTestFacts | None = field(default=None, metadata={"json": "proof"})
     image: ImageFacts | None = None

@@ -14,6 +14,7 @@ from envdoctor.model.gpu import GpuFacts
 from envdoctor.model.import_tests import ImportTestFacts, ImportTestOptions
 from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
+from envdoctor.model.needs import COMPILING
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.model.texts import map_texts
@@ -56,6 +57,7 @@ def collect(
     view = TrackingView(machine.view, None if on_the_path else machine.project)
 
     def probe() -> Installed:
+        from envdoctor.data.needs import need_rows, ordinary_needs
         from envdoctor.probes.installed import probe_installed  # a cached run never needs those probes
 
         variables = TrackingVariables(machine.variables, view.asked["variable"])
@@ -63,6 +65,7 @@ def collect(
         with _without_gc():
             result = probe_installed(watched, interpreter, system, builtins, program, progress, cache)
             found = replace(result.snapshot, skipped=(*result.snapshot.skipped, *_unreadable(view, interpreter)))
+            found = replace(found, needs=(*(found.needs or ()), *ordinary_needs(need_rows(), found, variables.get)))
             # Neither the cache nor a printed command may hold credentials.
             return replace(result, snapshot=map_texts(found, hide_url_credentials))
 
@@ -89,10 +92,21 @@ def collect(
     files = guarded("project", read, snapshot.project_files, skipped)
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
     installed = replace(installed, snapshot=snapshot)
+    if any(need.kind in COMPILING for need in snapshot.needs or ()):
+        snapshot = guarded("toolchain", partial(_with_toolchain, machine, installed), snapshot, skipped)
+        installed = replace(installed, snapshot=snapshot)
     tested = None
     if import_tests:
         tested = guarded("proof", partial(_run, machine, installed, import_tests, progress), None, skipped)
     return replace(snapshot, project_files=files, changes=changes, import_tests=tested, skipped=tuple(skipped))
+
+
+def _with_toolchain(machine: Machine, installed: Installed) -> Snapshot:
+    from envdoctor.probes.program_variables import ProgramVariables  # most programs compile nothing
+    from envdoctor.probes.toolchain import with_toolchain
+
+    snapshot = with_toolchain(machine, installed.snapshot, ProgramVariables(machine.view, installed))
+    return replace(snapshot, toolchain=map_texts(snapshot.toolchain, hide_url_credentials))
 
 
 def _run(

@@ -11,9 +11,12 @@ from typing import Literal
 from envdoctor.binary.gpu_code import gpu_code_of
 from envdoctor.model.files import entries, is_within, kind_of, read_text
 from envdoctor.model.gpu import CudaFacts, CudaPart
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.context import Context
 from envdoctor.probes.gpu.rocm import rocm_installs
 from envdoctor.probes.system.search_paths import search_path, system_folders
+from envdoctor.probes.toolchain.search import Search
+from envdoctor.probes.toolchain.toolkits import chosen_home, newest_gcc, real_nvcc
 from envdoctor.specs.versions import numbers
 
 _PACKAGES: dict[Literal["toolkit", "cudnn", "nccl"], str] = {
@@ -27,7 +30,7 @@ _HEADER_BYTES = 1 << 16
 
 def probe_cuda(context: Context) -> CudaFacts:
     parts = [*_from_packages(context), *_toolkits(context), *_system_libraries(context), *rocm_installs(context)]
-    parts += filter(None, (_nvcc(context), _gcc(context)))
+    parts += _compilers(context)
     project = context.machine.project
     setup = read_text(context.machine.view, f"{project}/setup.py", 1 << 18) if project else None
     return CudaFacts(tuple(parts), project_compiles="CUDAExtension" in (setup or ""))
@@ -108,40 +111,23 @@ def _system_libraries(context: Context) -> Iterator[CudaPart]:
                 yield _with_code(context, part, folder) if part.name == "cudnn" else part
 
 
-def _nvcc(context: Context) -> CudaPart | None:
-    """Return the nvcc that torch's extension builder uses: under CUDA_HOME, on PATH, or in /usr/local/cuda."""
-    view = context.machine.view
-    homes = [f"{home}/bin" for home in _named_homes(context)[:1]]
-    folders = homes or [*search_path(context.machine, "PATH"), "/usr/local/cuda/bin"]
-    name = "nvcc.exe" if context.system.os == "windows" else "nvcc"
-    path = next((f"{folder}/{name}" for folder in folders if kind_of(view, f"{folder}/{name}") == "file"), None)
-    if path is None:
-        return None
-    wrapped = re.match(r"#!.*\nexec (/\S+/nvcc) ", read_text(view, path, 512) or "")  # as Debian's is
-    home = posixpath.dirname(posixpath.dirname(view.realpath(wrapped[1] if wrapped else path)))
-    owner = context.inventory.owner(path)
-    limit = re.search(r"#if __GNUC__ > (\d+)", _header(context, home, "crt/host_config.h"))
-    return CudaPart(
-        "nvcc",
-        owner.version if owner else _toolkit_version(context, home),
-        path,
-        "system" if owner is None else "conda" if owner.conda else "wheel",
-        owner.key if owner else None,
-        chosen=True,
-        newest_gcc=int(limit[1]) if limit else None,
-    )
-
-
-def _gcc(context: Context) -> CudaPart | None:
-    """Return the host compiler that nvcc would be given, if it is a gcc whose version the files show."""
-    view, variables = context.machine.view, context.machine.variables
-    name = (variables.get("CC", "").split() or ["gcc"])[-1]
-    paths = [name] if "/" in name else [f"{folder}/{name}" for folder in search_path(context.machine, "PATH")]
-    path = next((path for path in paths if kind_of(view, path) == "file"), None)
-    real = view.realpath(path) if path else ""
-    if not (named := re.search(r"(?:gcc|-cc)(?:-(\d[\d.]*))?$", real)):
-        return None
-    libraries = f"{posixpath.dirname(posixpath.dirname(real))}/lib/gcc"
-    versions = {v for triple in entries(view, libraries) for v in entries(view, f"{libraries}/{triple}") if numbers(v)}
-    version = named[1] or (max(versions) if len({numbers(v)[0] for v in versions}) == 1 else None)
-    return CudaPart("gcc", version, path, chosen=True) if version else None
+def _compilers(context: Context) -> Iterator[CudaPart]:
+    """Yield the nvcc that torch's extension builder uses, and its host compiler if that is a gcc."""
+    search = Search(context.machine, Snapshot(interpreter=context.interpreter, system=context.system))
+    chosen = chosen_home(search)
+    nvcc = search.program("nvcc", f"{chosen[0]}/bin/nvcc") if chosen else None
+    if nvcc and nvcc.path:
+        home = posixpath.dirname(posixpath.dirname(real_nvcc(search, nvcc) or search.view.realpath(nvcc.path)))
+        owner = context.inventory.owner(nvcc.path)
+        yield CudaPart(
+            "nvcc",
+            owner.version if owner else _toolkit_version(context, home),
+            nvcc.path,
+            "system" if owner is None else "conda" if owner.conda else "wheel",
+            owner.key if owner else None,
+            chosen=True,
+            newest_gcc=newest_gcc(_header(context, home, "crt/host_config.h")),
+        )
+    gcc = search.compiler(search.named_by("CC") or search.program("gcc"))
+    if gcc.family == "gcc" and gcc.version:
+        yield CudaPart("gcc", gcc.version, gcc.path, chosen=True)

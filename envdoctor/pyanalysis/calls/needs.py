@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 
+from envdoctor.data.compilers import included_headers
 from envdoctor.data.distributions import import_name
 from envdoctor.data.needs import NeedRow, need_words
 from envdoctor.model.calls import ConditionKind
@@ -33,7 +34,7 @@ from envdoctor.pyanalysis.modules import UNKNOWN, Value, is_constant
 from envdoctor.pyanalysis.syntax import dotted_name
 
 MAX_VALUE_TEXT = 120  # a longer string is source code, or data
-MAX_VALUES = 12
+MAX_VALUES = 40
 
 _Match = tuple[NeedRow, str, str]  # a row, the installed package, and the call as the row spells it
 _Pending = tuple[Demand, Route]
@@ -114,7 +115,7 @@ class Needs:
                 yield demand, route
 
     def _note_decorator(self, frame: Frame, function: Function, decorator: ast.expr) -> None:
-        spelling = Spelling(function.scope.binders, function.closure.function if function.closure else None)
+        spelling = Spelling(function.scope, function.closure.function if function.closure else None)
         call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
         written = {one.arg: getattr(one.value, "value", UNKNOWN) for one in call.keywords if one.arg}
         keywords = {name: value if is_constant(value) else UNKNOWN for name, value in written.items()}
@@ -179,7 +180,7 @@ def _counts(frame: Frame) -> bool:
 
 
 def _spelling(frame: Frame) -> Spelling:
-    return Spelling(frame.scope.top.binders, frame.function)
+    return Spelling(frame.scope.top, frame.function)
 
 
 def _defined_names(callee: Value) -> Iterator[str]:
@@ -216,13 +217,21 @@ def _argument(spelling: Spelling, name: str, value: Value, node: ast.expr | None
     items = [one.text if isinstance(one, Label) else one for one in items]
     constants = [one for one in items if is_constant(one)]
     exact = len(constants) == len(items) and not is_assumed(value)
+    always = len(options_of(value)) == 1 and not is_assumed(value)
     if node is not None and not exact and (not constants or isinstance(value, tuple)):
         # Paths are put together and lists are stored, and then only the source shows their parts.
-        constants += (one.value for one in spelling.parts(node) if isinstance(one, ast.Constant))
-    texts = dict.fromkeys(
-        text if len(text) <= MAX_VALUE_TEXT and "\n" not in text else "…" for text in map(str, constants)
-    )
-    return Argument(name, tuple(texts)[:MAX_VALUES], exact and len(texts) <= MAX_VALUES)
+        parts = list(spelling.parts(node))
+        constants += (one.value for one in parts if isinstance(one, ast.Constant))
+        always = all(map(spelling.is_fixed, parts))
+    texts = dict.fromkeys(text for one in constants for text in _shortened(str(one)))
+    return Argument(name, tuple(texts)[:MAX_VALUES], exact and len(texts) <= MAX_VALUES, always)
+
+
+def _shortened(text: str) -> list[str]:
+    """Return a string as it is recorded. Of source code, only what it includes is: "<cuda.h>"."""
+    if len(text) <= MAX_VALUE_TEXT and "\n" not in text and "#include" not in text:
+        return [text]
+    return ["…", *(f"<{name}>" for name in included_headers(text))]
 
 
 def _tests_gpu(source: str) -> bool:
@@ -239,7 +248,7 @@ def _split(frame: Frame, condition: Condition) -> Iterator[Condition]:
     if not (isinstance(test, ast.expr) and scope and condition.kind in ("if", "unless", "no-return")):
         yield condition
         return
-    spelling = Spelling(scope.binders, _function_at(frame, condition.site))
+    spelling = Spelling(scope, _function_at(frame, condition.site))
     holds, whole = condition.kind == "if", True
     while True:
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):

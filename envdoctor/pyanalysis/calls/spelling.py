@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from envdoctor.pyanalysis.calls.blocks import Block
+from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Function
 from envdoctor.pyanalysis.syntax import bound_by, dotted_name
 
 MAX_ASSIGNMENTS = 3  # followed from one name to the next
+_CHANGES = ("append", "extend", "insert", "remove", "update")
 
 
 class Spelling:
     """The statements that bind names in a function, if there is one, and in its module."""
 
-    def __init__(self, binders: Callable[[str], list[Block]], function: Function | None) -> None:
-        self._binders, self._function = binders, function
+    def __init__(self, scope: Scope, function: Function | None) -> None:
+        self._scope, self._function = scope, function
 
     def imported_name(self, node: ast.expr) -> str | None:
         """Return the full name of `a.b.c`, where an import binds `a`. Lazy exports and decorators cannot hide it."""
@@ -33,7 +34,9 @@ class Spelling:
         """Yield the nodes of an expression, and of what is assigned to the names in it."""
         for part in ast.walk(node):
             yield part
-            for value in self.assigned(part.id) if isinstance(part, ast.Name) and depth else ():
+            for value in (
+                (*self.assigned(part.id), *self._added(part.id)) if isinstance(part, ast.Name) and depth else ()
+            ):
                 yield from self.parts(value, depth - 1)
 
     def assigned(self, name: str) -> list[ast.expr]:
@@ -43,12 +46,35 @@ class Spelling:
             if isinstance(one, ast.Assign) and any(getattr(target, "id", "") == name for target in one.targets)
         ]
 
-    def _statements(self, name: str) -> list[ast.AST]:
+    def is_fixed(self, part: ast.AST) -> bool:
+        """Whether a part of an expression is the same on every run, as far as the source shows."""
+        if isinstance(part, ast.Name):
+            return len(self.assigned(part.id)) <= 1 and not self._added(part.id)
+        return not isinstance(part, (ast.IfExp, ast.BoolOp, ast.Subscript, ast.comprehension))
+
+    def _added(self, name: str) -> list[ast.expr]:
+        """Return what `+=`, `append` and their like put into a container."""
+        added: list[ast.expr] = []
+        for node in self._statements(name, everywhere=True):
+            if isinstance(node, ast.AugAssign) and _holder(node.target) == name:
+                added.append(node.value)
+            elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Subscript):
+                added += [node.value] if _holder(node.targets[0]) == name else []
+            elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _CHANGES:
+                added += node.args if _holder(node.func.value) == name else []
+        return added
+
+    def _statements(self, name: str, *, everywhere: bool = False) -> list[ast.AST]:
         nodes = list(ast.walk(self._function.node)) if self._function else []
         if any(_binds(one, name) for one in nodes):
             return nodes
-        blocks = (block for block in self._binders(name) if not block.name)  # a definition is neither
-        return [one for block in blocks for node in block.nodes or () for one in ast.walk(node)]
+        blocks = (one for one in self._scope.blocks if name in one.text) if everywhere else self._scope.binders(name)
+        top = (node for block in blocks if not block.name for node in block.nodes or ())  # a definition is neither
+        return [*(nodes if everywhere else ()), *(one for node in top for one in ast.walk(node))]
+
+
+def _holder(node: ast.expr) -> str | None:
+    return _holder(node.value) if isinstance(node, ast.Subscript) else getattr(node, "id", None)
 
 
 def _binds(node: ast.AST, name: str) -> bool:

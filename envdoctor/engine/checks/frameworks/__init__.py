@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from envdoctor.engine.checks import Check
-from envdoctor.engine.checks.frameworks.compilers import nvcc_version
+from envdoctor.engine.checks import Check, compilers
 from envdoctor.engine.checks.frameworks.gates import jax_versions, version_gates
 from envdoctor.engine.checks.frameworks.mixtures import conda_channels, conflicting_variants, mixed_nvidia_wheels
 from envdoctor.engine.checks.frameworks.torch_companions import torch_companions
@@ -20,5 +19,5 @@ CHECKS: tuple[Check, ...] = (
     mixed_nvidia_wheels,
     conflicting_variants,
     conda_channels,
-    nvcc_version,
+    *compilers.CHECKS,
 )

@@ -1,4 +1,4 @@
-"""nvcc against torch and the host compiler. It matters only where extensions get compiled."""
+"""nvcc against torch and gcc by versions alone: for a listing, and for builds that no program was seen to start."""
 
 from __future__ import annotations
 
@@ -6,8 +6,11 @@ from collections.abc import Iterator
 
 from envdoctor.data.cuda import cuda_release
 from envdoctor.data.frameworks import torch_family
+from envdoctor.engine.checks.calls.needs import needs_of
+from envdoctor.engine.checks.compilers.cures import host_compiler_cure, toolkit_cure
+from envdoctor.engine.checks.compilers.faults import cause_of
 from envdoctor.engine.frameworks.builds import framework_build
-from envdoctor.model.findings import Evidence, Finding, Severity
+from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix, SetVariable
 from envdoctor.model.gpu import CudaFacts, CudaPart
 from envdoctor.model.snapshot import Snapshot
@@ -25,28 +28,35 @@ def nvcc_version(snapshot: Snapshot) -> Iterator[Finding]:
     torch = framework_build(snapshot, "torch") if nvcc else None
     if nvcc is None or torch is None or not (wanted := numbers(torch.build.cuda)[:1]):
         return
-    compilers = [*filter(snapshot.has, torch_family().compilers), *(["the project"] if facts.project_compiles else [])]
-    severity: Severity = "warning" if compilers else "note"
-    fails = f"Compiling the CUDA code of {listed(compilers) or 'an extension'} will fail"
+    has_program = snapshot.imports is not None and snapshot.imports.program is not None
+    project = ["the project"] if facts.project_compiles else []
+    compilers = [] if has_program else [*filter(snapshot.has, torch_family().compilers), *project]
     overridden = any(map(snapshot.system.variable, _OVERRIDES))
     where = (Evidence("nvcc", nvcc.path),) if nvcc.path else ()
     if numbers(nvcc.version)[:1] != wanted:
+        # Extensions that are built at run time are not compared with torch, unless their package does that itself.
+        comparing = {need.package for need in needs_of(snapshot, "extension") if need.argument("compares")}
+        builders = [name for name in compilers if name in (*comparing, *project)]
         yield Finding(
             "nvcc-version",
-            severity,
+            "warning" if builders else "note",
             ("cuda-toolkit", "torch"),
-            f"{fails}: nvcc is {nvcc.version}, and {torch.label} is built for CUDA {torch.build.cuda}.",
+            f"Compiling the CUDA code of {listed(builders) or 'a setup.py'} will fail: nvcc is {nvcc.version}, "
+            f"and {torch.label} is built for CUDA {torch.build.cuda}.",
+            causes=(cause_of("nvcc-version", ("cuda-toolkit", "torch")),),
             evidence=(*where, *torch.assumes),
-            fix=_other_toolkit(facts, wanted[0]),
+            fix=_other_toolkit(facts, wanted[0]) or toolkit_cure(snapshot),
         )
     elif gcc and not overridden and (limit := _newest_gcc(nvcc)) and numbers(gcc.version)[0] > limit:
         yield Finding(
             "nvcc-version",
-            severity,
+            "warning" if compilers else "note",
             ("cuda-toolkit", "gcc"),
-            f"{fails}: nvcc {nvcc.version} accepts gcc up to {limit}, and this gcc is {gcc.version}.",
+            f"Compiling the CUDA code of {listed(compilers) or 'an extension'} will fail: nvcc {nvcc.version} accepts "
+            f"gcc up to {limit}, and this gcc is {gcc.version}.",
+            causes=(cause_of("nvcc-version", ("cuda-toolkit", "compiler", "gcc")),),
             evidence=where,
-            fix=Fix(f"Install gcc {limit}, and set CC=gcc-{limit} and CXX=g++-{limit} for the build."),
+            fix=host_compiler_cure(snapshot, limit),
         )
 
 
@@ -56,8 +66,8 @@ def _newest_gcc(nvcc: CudaPart) -> int | None:
     return nvcc.newest_gcc or (release.gcc if release and exact else None)
 
 
-def _other_toolkit(facts: CudaFacts, major: int) -> Fix:
+def _other_toolkit(facts: CudaFacts, major: int) -> Fix | None:
     for part in facts.parts:
         if part.name == "toolkit" and part.path and numbers(part.version)[:1] == (major,):
             return Fix(f"Point CUDA_HOME at the CUDA {part.version} toolkit.", (SetVariable("CUDA_HOME", part.path),))
-    return Fix(f"Install a CUDA {major} toolkit, and point CUDA_HOME at it.")
+    return None

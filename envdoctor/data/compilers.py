@@ -1,0 +1,59 @@
+"""What compiling at run time takes: see `tables/compilers.toml`. Also what a need's arguments say of its sources."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from envdoctor.data.tables import table
+from envdoctor.model.needs import Need
+from envdoctor.specs.versions import satisfies
+from envdoctor.util.text import unique
+
+CUDA_SUFFIXES = (".cu", ".cuh")
+
+
+def compiler_table(name: str) -> Any:
+    return table("compilers")[name]
+
+
+def triton_release(version: str | None) -> dict[str, Any]:
+    """Return the row for a release of Triton. It is empty for one that is not known."""
+    return next((row for row in compiler_table("triton") if satisfies(version, row["releases"])), {})
+
+
+def parts_included(headers: Iterable[str], *, device: bool) -> tuple[str, ...]:
+    """Return the parts of a toolkit that these `#include`s need. With `device`, nvcc compiles them."""
+    parts = []
+    for header in headers:
+        parts += [header] if header in compiler_table("parts") else []
+        for row in compiler_table("includes"):
+            if re.fullmatch(row["header"], header):
+                parts += [*row.get("parts", ()), *(row.get("device", ()) if device else ())]
+    return unique(parts)
+
+
+def included_headers(source: str) -> list[str]:
+    """Return the headers that C or CUDA source includes outside any `#if`."""
+    headers, depth = [], 0
+    code = re.sub(r"/\*.*?\*/", "", source, flags=re.DOTALL)
+    for word, name in re.findall(
+        r"""^[ \t]*#[ \t]*(if|endif|include)\w*[ \t]*(?:[<"]([^>"\n]+))?""", code, re.MULTILINE
+    ):
+        depth += (word == "if") - (word == "endif")
+        headers += [name] if word == "include" and name and not depth else []
+    return headers
+
+
+def compiles_cuda(need: Need) -> bool | None:
+    """Return whether an extension has sources for nvcc. `None`: only on some runs."""
+    if need.constant("with_cuda") == "False":
+        return False
+    if inline := need.argument("cuda_sources"):
+        empty = [value in ("None", "") for value in inline.values]
+        return False if inline.exact and all(empty) else None if any(empty) or not empty else True
+    sources = need.argument("sources")
+    if sources and any(value.endswith(CUDA_SUFFIXES) for value in sources.values):
+        return True if sources.always else None
+    return False

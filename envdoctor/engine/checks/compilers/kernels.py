@@ -1,0 +1,243 @@
+"""What stops the compilers of kernels: torch.compile, Triton, XLA, CuPy and Numba."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+
+from envdoctor.data.compilers import compiler_table, triton_release
+from envdoctor.data.cuda import wheel_of
+from envdoctor.engine.accelerators import cuda
+from envdoctor.engine.checks.calls.needs import needs_of
+from envdoctor.engine.checks.compilers import cures, host
+from envdoctor.engine.checks.compilers.caches import cache_faults
+from envdoctor.engine.checks.compilers.faults import Fault, fault, unless_cached
+from envdoctor.engine.checks.compilers.toolkit import TOOLKIT, compiles_for
+from envdoctor.engine.frameworks.builds import framework_build
+from envdoctor.model.fixes import EditPath, Fix, Install, Reinstall, Run, SetVariable
+from envdoctor.model.needs import Need
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.toolchain import Tool, Toolchain
+from envdoctor.specs.versions import dotted, numbers, satisfies
+
+OLDEST_GPU = (7, 0)  # that torch.compile accepts
+_TRITONS = ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows", "triton-nightly")
+
+
+def inductor_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    """The code is C++ for tensors on the CPU, and Triton for those on a GPU. Where either may be, both must fail."""
+    refused, python = toolchain.torch and toolchain.torch.refused_python, snapshot.interpreter.version
+    if refused and python and numbers(python) >= numbers(refused):
+        message = f"{snapshot.label('torch')} refuses torch.compile from Python {refused} on, and this is {python}"
+        error, fix = (
+            f"torch.compile is not supported on Python {refused}+",
+            Fix("Use a later torch, or an earlier Python."),
+        )
+        yield fault("compile-unsupported", ("torch", "python"), message, error, fix, always=True)
+        return
+    on_gpu = _runs_on_gpu(snapshot)
+    cpu = [] if on_gpu else list(_cpu_faults(snapshot, toolchain))
+    gpu = [] if on_gpu is False else list(_gpu_faults(snapshot, toolchain))
+    yield from cache_faults(snapshot, toolchain.cache("inductor"))
+    if on_gpu is not None or (any(not one.when for one in cpu) and any(not one.when for one in gpu)):
+        yield from (*cpu, *gpu)
+        return
+    yield from (one._replace(when=one.when or "the compiled code runs on a GPU") for one in gpu)
+    if not needs_of(snapshot, "gpu"):
+        yield from (one._replace(when=one.when or "the compiled code runs on the CPU") for one in cpu)
+
+
+def triton_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    cache = toolchain.cache(need.constant("cache") or "triton")
+    faults = [*_triton_faults(snapshot, toolchain, "Triton"), *cache_faults(snapshot, cache)]
+    yield from unless_cached(faults) if cache and cache.warm else faults
+
+
+def xla_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    known = framework_build(snapshot, "jax" if "jax" in need.package else "tensorflow")
+    major = numbers(known.build.cuda)[:1] if known and known.build.accelerator == "cuda" else ()
+    ptxas, libdevice = toolchain.tool("xla:ptxas"), toolchain.tool("xla:libdevice")
+    if not (major and ptxas and libdevice) or (ptxas.path and libdevice.path):
+        return
+    wheel = wheel_of("cuda-nvcc", major[0])
+    fix = Fix(f"Install {wheel}, which holds both ptxas and libdevice.", (Install(wheel),))
+    if libdevice.asked and libdevice.asked.endswith("/nvvm/libdevice/libdevice.10.bc") and ptxas.path:
+        flag = f"--xla_gpu_cuda_data_dir={libdevice.asked.rsplit('/', 3)[0]}"
+        value = f"{snapshot.system.variable('XLA_FLAGS') or ''} {flag}".strip()
+        fix = Fix(f"XLA does not read CUDA_HOME: add {flag} to XLA_FLAGS.", (SetVariable("XLA_FLAGS", value),))
+    name, error = (
+        ("ptxas", "Couldn't find a suitable version of ptxas")
+        if libdevice.path
+        else ("libdevice", "libdevice not found at ./libdevice.10.bc")
+    )
+    message = f"XLA compiles for the GPU with {name}, and finds none"
+    yield fault(
+        "missing-toolkit", (wheel, TOOLKIT, "XLA_FLAGS"), message, error, fix, when=f"a computation uses {name}"
+    )
+
+
+def cuda_header_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    cache = toolchain.cache("cupy")
+    if (header := toolchain.tool("pathfinder:cuda_runtime.h")) and not header.path:
+        fix = cures.parts_cure(snapshot, ["cuda_runtime.h"])
+        message = f"{need.package} compiles its kernels with CUDA's headers, and finds none"
+        yield fault("missing-toolkit", (TOOLKIT, need.package), message, "Failed to find CUDA headers", fix)
+    if cache and cache.fault:
+        yield from unless_cached(cache_faults(snapshot, cache))
+
+
+def nvvm_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    for name, error in (("libnvvm", "libNVVM cannot be found"), ("libdevice", "Missing libdevice file")):
+        if (tool := toolchain.tool(f"pathfinder:{name}")) and not tool.path:
+            message = f"Numba compiles a CUDA kernel with {name}, and finds none"
+            fix = (
+                cures.parts_cure(snapshot, ["nvvm/bin/cicc"])
+                if need.package != "numba"
+                else cures.toolkit_cure(snapshot)
+            )
+            yield fault("missing-toolkit", (TOOLKIT, need.package), message, error, fix)
+            return
+
+
+def _runs_on_gpu(snapshot: Snapshot) -> bool | None:
+    torch = framework_build(snapshot, "torch")
+    if torch is None or torch.build.accelerator not in ("cpu", "cuda", "rocm"):
+        return None
+    has_gpu = torch.vendor.has_gpu(snapshot) if torch.vendor else False
+    if torch.vendor and any(
+        not one.conditions for one in needs_of(snapshot, "gpu", gpu=has_gpu) if one.package == "torch"
+    ):
+        return True
+    return False if has_gpu is False else None
+
+
+def _cpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
+    windows = snapshot.system.os == "windows"
+    tool = host.chosen_compiler(toolchain, "CXX", ("cl" if windows else "g++",))
+    error = "Compiler: cl is not found" if windows else "InvalidCxxCompiler: No working C++ compiler found"
+    yield from host.compiler_faults(snapshot, "torch.compile", tool, error, cpp=True)
+    yield from host.standard_faults(snapshot, "torch.compile", tool, with_headers=False)
+    cache = toolchain.cache("inductor")
+    headers = host.python_header_faults(snapshot, toolchain, "torch.compile")
+    yield from unless_cached(headers) if cache and cache.warm else headers
+    yield from host.setuptools_faults(snapshot, "torch.compile")
+
+
+def _gpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
+    triton = next(filter(None, map(snapshot.package, _TRITONS)), None)
+    gpus = cuda.capabilities(snapshot)
+    if gpus and gpus[-1] < OLDEST_GPU:
+        message = (
+            f"torch.compile needs a GPU of compute capability {dotted(OLDEST_GPU)}, and this one has {dotted(gpus[-1])}"
+        )
+        fix = Fix("Run the model without compiling it.", (SetVariable("TORCHDYNAMO_DISABLE", "1"),))
+        yield fault(
+            "compile-unsupported", ("gpu", "torch"), message, "too old to be supported by the triton GPU compiler", fix
+        )
+    elif triton is None:
+        if snapshot.packages_complete and not any("triton" in one.modules for one in snapshot.packages):
+            message, error = (
+                "torch.compile needs Triton on a GPU, and it is not installed",
+                "Cannot find a working triton installation",
+            )
+            yield fault("missing-build-tool", ("triton",), message, error, cures.triton_cure(snapshot))
+    else:
+        for row in compiler_table("inductor_imports"):
+            if satisfies(snapshot.version("torch"), row["torch"]) and satisfies(triton.python_version, row["triton"]):
+                message = (
+                    f"torch.compile of {snapshot.label('torch')} imports {row['name']}, which {triton.label} lacks"
+                )
+                error = f"ImportError: cannot import name '{row['name']}'"
+                yield fault("compile-unsupported", ("triton", "torch"), message, error, cures.triton_cure(snapshot))
+        own = toolchain.cache("triton")
+        cache = own if own and own.via == "TRITON_CACHE_DIR" else toolchain.cache("inductor")
+        faults = [
+            *_triton_faults(snapshot, toolchain, "torch.compile"),
+            *(cache_faults(snapshot, own) if cache is own else ()),
+        ]
+        yield from unless_cached(faults) if cache and cache.warm else faults
+
+
+def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterator[Fault]:
+    tool = host.chosen_compiler(toolchain, "CC", ("gcc", "clang"))
+    yield from host.compiler_faults(snapshot, who, tool, "RuntimeError: Failed to find C compiler", cpp=False)
+    yield from host.python_header_faults(snapshot, toolchain, who)
+    if triton_release(snapshot.version("triton")).get("setuptools"):
+        yield from host.setuptools_faults(snapshot, snapshot.label("triton"))
+    torch = framework_build(snapshot, "torch")
+    if torch is None or torch.build.accelerator == "cuda":
+        yield from _ptxas_faults(snapshot, toolchain)
+        yield from _libcuda_faults(snapshot, toolchain)
+
+
+def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
+    row, gpus = triton_release(snapshot.version("triton")), cuda.capabilities(snapshot)
+    second = numbers(row.get("second_ptxas_from"))
+    if not row and gpus and toolchain.tool("triton:ptxas-blackwell") not in (None, Tool("triton:ptxas-blackwell")):
+        return  # it is not known which of the two this release runs
+    tool = toolchain.tool("triton:ptxas-blackwell" if second and gpus and gpus[0] >= second else "triton:ptxas")
+    if tool is None:
+        return
+    subjects = (tool.asked, "triton") if tool.asked else ("triton",)
+    unset = (
+        Fix(f"Unset {tool.asked}: Triton brings its own ptxas.", (SetVariable(tool.asked, None),))
+        if tool.asked
+        else None
+    )
+    version = numbers(tool.version)[:2]
+    label = f"Triton runs {tool.path}, of CUDA {dotted(version)}"
+    if not tool.works:
+        state, error = (
+            ("cannot be run", "PermissionError: [Errno 13]") if tool.path else ("is missing", "Cannot find ptxas")
+        )
+        fix = unset or Fix("Install triton again.", (Reinstall("triton"),))
+        yield fault("missing-build-tool", subjects, f"Triton's {tool.path or 'ptxas'} {state}", error, fix, always=True)
+    elif version and "refuses" in row and version >= numbers(row["refuses"]):
+        message = f"{label}, which is too new for {snapshot.label('triton')}"
+        yield fault("compile-unsupported", subjects, message, "Triton only support CUDA 10.0 or higher", unset)
+    elif gpus and all(compiles_for(version, gpu) is False for gpu in gpus) and gpus[0] >= OLDEST_GPU:
+        message = f"{label}, which cannot compile for this GPU, of compute capability {dotted(gpus[0])}"
+        error = f"Value 'sm_{gpus[0][0]}{gpus[0][1]}' is not defined for option 'gpu-name'"
+        fix = unset or Fix(
+            "Point TRITON_PTXAS_PATH at the ptxas of a toolkit that knows this GPU, or use a later torch."
+        )
+        yield fault("cuda-architectures", (*subjects, "gpu"), message, error, fix)
+    elif version and cuda.driver_runs(dotted(version), snapshot) is False:
+        message = f"{label}, and the driver runs no code of CUDA {version[0]}"
+        fix = unset or Fix("Update the driver, or point Triton at the ptxas of a toolkit that the driver supports.")
+        when = None if tool.asked else "torch does not bring an older ptxas"
+        yield fault(
+            "compile-unsupported", (*subjects, "driver"), message, "device kernel image is invalid", fix, when=when
+        )
+
+
+def _libcuda_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
+    """A machine without the driver's library is the GPU checks' to report."""
+    ldconfig, loaded, linked = (toolchain.tool(f"triton:{name}") for name in ("ldconfig", "libcuda.so.1", "libcuda.so"))
+    library = loaded.asked if loaded else None
+    folder = posixpath.dirname(library or "")
+    pointed = (
+        Fix(f"Set TRITON_LIBCUDA_PATH to {folder}.", (SetVariable("TRITON_LIBCUDA_PATH", folder),)) if folder else None
+    )
+    if ldconfig and not ldconfig.path:
+        message, error = (
+            "Triton finds libcuda with /sbin/ldconfig, which is not there",
+            "No such file or directory: '/sbin/ldconfig'",
+        )
+        fix = pointed or Fix("Set TRITON_LIBCUDA_PATH to the folder of the driver's libcuda.so.1.")
+        yield fault("missing-build-tool", ("TRITON_LIBCUDA_PATH",), message, error, fix, always=True)
+    elif loaded and not loaded.path and library:
+        message = f"Triton does not look in {folder}, where the driver's libcuda.so.1 is"
+        yield fault(
+            "missing-build-tool", ("TRITON_LIBCUDA_PATH", "driver"), message, "libcuda.so cannot found!", pointed
+        )
+    elif linked and not linked.path and library and (prefix := snapshot.interpreter.prefix):
+        message = f"{snapshot.label('triton')} links to libcuda.so, and {folder} has only libcuda.so.1"
+        own = f"{prefix}/lib/libcuda"
+        actions = (
+            Run(("mkdir", "-p", own)),
+            Run(("ln", "-s", library, f"{own}/libcuda.so")),
+            EditPath("LIBRARY_PATH", prepend=own),
+        )
+        fix = Fix("Make a link named libcuda.so, in a folder on LIBRARY_PATH.", actions)
+        yield fault("missing-build-tool", ("driver", "triton", "LIBRARY_PATH"), message, "cannot find -lcuda", fix)

@@ -1,0 +1,146 @@
+"""What each library that compiles looks for in its own way, and what its installed files demand."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from envdoctor.data.compilers import CUDA_SUFFIXES, included_headers
+from envdoctor.model.files import entries, read_text
+from envdoctor.model.needs import Argument, Need
+from envdoctor.model.toolchain import Tool, TorchBuilder
+from envdoctor.probes.system.search_paths import system_folders
+from envdoctor.probes.toolchain.search import Search, cuda_version_in
+from envdoctor.probes.toolchain.toolkits import cached_libraries, linker_folders, usual_homes, with_targets
+from envdoctor.specs.versions import dotted, numbers
+
+MAX_SOURCE_BYTES = 1 << 18
+_LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
+
+
+def python_header(search: Search) -> Iterator[Tool]:
+    interpreter = search.snapshot.interpreter
+    base, version = interpreter.base_prefix or interpreter.prefix, dotted(numbers(interpreter.version)[:2])
+    if base and version and interpreter.implementation in (None, "cpython"):
+        names = (name for name in entries(search.view, f"{base}/include") if re.match(rf"python{version}\D*$", name))
+        extra = (*search.include_folders(), *search.folders("C_INCLUDE_PATH"))
+        path = search.first(f"{folder}/Python.h" for folder in (*(f"{base}/include/{one}" for one in names), *extra))
+        if path or search.unknown.isdisjoint(("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")):
+            yield Tool("Python.h", path, f"{base}/include/python{version}")
+
+
+def torch_builder(search: Search) -> TorchBuilder | None:
+    if (folder := search.site_of("torch")) is None:
+        return None
+    text = read_text(search.view, f"{folder}/utils/cpp_extension.py") or ""
+    standard = re.search(r"'-fPIC', '-std=c\+\+(\d+)'", text)
+    supported = re.search(r"supported_arches = \[([^]]*)\]", text)
+    named = re.search(r"named_arches = [\w.]*\(?[\[{](.*?)[]}]\)?\n", text, re.DOTALL)
+    entry = "".join(
+        read_text(search.view, f"{folder}/{name}") or "" for name in ("__init__.py", "_dynamo/eval_frame.py")
+    )
+    refused = re.search(r'RuntimeError\(\s*"(?:(?:torch.compile|Dynamo) is not supported on )?Python (3\.\d+)\+', entry)
+    return TorchBuilder(
+        int(standard[1]) if standard else None,
+        "too old version of GCC" in (read_text(search.view, f"{folder}/include/c10/util/C++17.h", 4096) or ""),
+        tuple(re.findall(r"""['"]([\w.]+)['"]""", supported[1])) if supported and named else None,
+        tuple(re.findall(r"""['"]([\w+]+)['"][,:] ['"]([\w.;+]+)['"]""", named[1])) if named else (),
+        refused[1] if refused else None,
+    )
+
+
+def locks_by_file(search: Search) -> bool:
+    """Whether torch's build lock is the mere existence of a file. A later release's ends with the process."""
+    return "FileBaton(" in (read_text(search.view, f"{search.site_of('torch')}/utils/cpp_extension.py") or "")
+
+
+def interchangeable_cuda(search: Search) -> tuple[str, ...] | None:
+    text = read_text(search.view, f"{search.site_of('deepspeed')}/ops/op_builder/builder.py") or ""
+    found = re.search(r"^cuda_minor_mismatch_ok = (\{.*?\})", text, re.DOTALL | re.MULTILINE)
+    try:
+        return tuple(one for some in ast.literal_eval(found[1]).values() for one in some) if found else None
+    except (SyntaxError, ValueError):
+        return None
+
+
+def triton_tools(search: Search) -> Iterator[Tool]:
+    folder = f"{search.site_of('triton')}/backends/nvidia"
+    if (driver := read_text(search.view, f"{folder}/driver.py")) is None:
+        return
+    for name in ("ptxas", "ptxas-blackwell"):
+        variable = f"TRITON_{name.upper().replace('-', '_')}_PATH"
+        named = search.named_by(variable)  # Triton passes over one that is not there
+        tool = named if named and named.path else search.program(name, f"{folder}/bin/{name}")
+        if variable not in search.unknown:
+            version = cuda_version_in(search.view, tool.path) if tool.path else None
+            yield replace(tool, name=f"triton:{name}", version=version, asked=variable if tool is named else None)
+    if search.unknown.isdisjoint(("TRITON_LIBCUDA_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH")):
+        yield from _libcuda_for_triton(search, driver, folder)
+
+
+def _libcuda_for_triton(search: Search, driver: str, folder: str) -> Iterator[Tool]:
+    """Triton asks ldconfig, and looks at LD_LIBRARY_PATH only if that lists none."""
+    given = search.folders("TRITON_LIBCUDA_PATH")
+    if not given and '"/sbin/ldconfig"' in driver:
+        yield search.program("triton:ldconfig", "/sbin/ldconfig")
+    if not search.machine.live:  # a container is given the driver's libraries when it starts
+        return
+    listed = [posixpath.dirname(path) for path in cached_libraries(search).get("libcuda.so.1", ())]
+    folders = given or listed or search.folders("LD_LIBRARY_PATH")
+    linked = [f"{folder}/lib", *folders, *linker_folders(search)]
+    anywhere = search.first(f"{one}/libcuda.so.1" for one in (*folders, *system_folders(search.view)))
+    yield Tool(
+        "triton:libcuda.so.1", search.first(f"{one}/libcuda.so.1" for one in (linked if given else folders)), anywhere
+    )
+    if re.search(r"""^libraries = \[['"]cuda['"]\]""", driver, re.MULTILINE):
+        yield Tool("triton:libcuda.so", search.first(f"{one}/libcuda.so" for one in linked), anywhere)
+
+
+def xla_tools(search: Search) -> Iterator[Tool]:
+    """XLA does not look at CUDA_HOME."""
+    if not search.unknown.isdisjoint(("XLA_FLAGS", "CUDA_ROOT")):
+        return
+    given = re.findall(r"--xla_gpu_cuda_data_dir=[\"']?([^\s\"']+)", search.variable("XLA_FLAGS") or "")
+    own = (f"{site}/{name}/cuda" for site in search.sites for name in ("jaxlib", "tensorflow"))
+    homes = [*map(search.absolute, given), *search.folders("CUDA_ROOT"), *usual_homes(search), *own]
+    yield Tool("xla:ptxas", search.first(f"{home}/bin/ptxas" for home in homes) or search.program("ptxas").path)
+    files = [*(f"{home}/{_LIBDEVICE}" for home in homes), search.absolute(posixpath.basename(_LIBDEVICE))]
+    named = (f"{home}/{_LIBDEVICE}" for home in search.folders("CUDA_HOME", "CUDA_PATH"))
+    loose = (f"{search.prefix}/lib/{posixpath.basename(_LIBDEVICE)}",)
+    yield Tool("xla:libdevice", search.first(files), search.first(named) or search.first(loose))
+
+
+def pathfinder_tools(search: Search) -> Iterator[Tool]:
+    """CuPy and Numba search the wheels, conda's prefix, the variables, and the toolkit of the loader's libcudart."""
+    if not search.unknown.isdisjoint(("CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH")):
+        return
+    loaded = [*search.folders("LD_LIBRARY_PATH"), *system_folders(search.view)]
+    above = [re.sub(r"(/targets/[^/]+)?/[^/]+$", "", folder) for folder in loaded]
+    homes = [*usual_homes(search), *search.folders("CUDA_PATH", "CUDA_HOME"), *above]
+    headers = (f"{one}/include/cuda_runtime.h" for home in homes for one in with_targets(search, home))
+    yield Tool("pathfinder:cuda_runtime.h", search.first(headers))
+    folders = [*loaded, *(f"{home}/{one}" for home in homes for one in ("nvvm/lib64", "lib"))]
+    libraries = (f"{folder}/{name}" for folder in folders for name in ("libnvvm.so.4", "libnvvm.so"))
+    yield Tool("pathfinder:libnvvm", search.first(libraries))
+    places = (_LIBDEVICE, "lib/libdevice.10.bc", "lib/nvidia-cuda-toolkit/libdevice/libdevice.10.bc")
+    yield Tool("pathfinder:libdevice", search.first(f"{home}/{one}" for home in homes for one in places))
+
+
+def with_includes(search: Search, need: Need) -> Need:
+    """Add the headers that an extension's source files are sure to include, for nvcc and for the C++ compiler."""
+    sources = need.argument("sources")
+    if need.kind != "extension" or sources is None or not (sources.always and need.chain):
+        return need
+    starts = dict.fromkeys((search.absolute("."), posixpath.dirname(need.chain[-1].path)))
+    folders = [folder for start in starts for folder in (start, *(f"{start}/{one}" for one in sources.values))]
+    found: dict[str, list[str]] = {"cuda_includes": [], "cpp_includes": []}
+    for name in sources.values:
+        if re.search(r"\.(cu|cpp|cc|cxx)$", name):
+            path = search.first(posixpath.join(folder, name) for folder in folders)
+            text = read_text(search.view, path, MAX_SOURCE_BYTES) if path else None
+            found["cuda_includes" if name.endswith(CUDA_SUFFIXES) else "cpp_includes"] += included_headers(text or "")
+    added = (Argument(name, tuple(dict.fromkeys(headers))) for name, headers in found.items() if headers)
+    return replace(need, arguments=(*need.arguments, *added))
