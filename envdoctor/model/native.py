@@ -32,6 +32,7 @@ Reason = Literal[
     "old-runtime-later",  # the same, but it crashes only when it first locks a mutex
     "delay-load",  # the missing DLL is looked for only at the first call into it
     "newer-os",  # it was built for the macOS that `detail` gives, which is newer than this one
+    "repeated-run-path",  # macOS refuses it, since it has the run path `detail` twice
     "other-tag",  # its file name has the tag of another Python, which `detail` gives
 ]
 

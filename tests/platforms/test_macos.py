@@ -111,3 +111,25 @@ def test_a_higher_minimum_os_loads_and_is_a_risk(env, running, kinds):
     process = DyldProcess(Binaries(LocalView(), "arm64"), DyldSetup(str(env.python), "arm64", running, {}, None))
     [loaded] = process.load(f"{env.site}/_c.so").added
     assert [problem.kind for problem in process.late_problems(loaded)] == kinds
+
+
+@pytest.mark.parametrize(("sdk", "severities"), [(26, ["error"]), (14, [])])
+def test_a_repeated_run_path(env, check, sdk, severities):
+    core = dylib(["new"], name=CORE, rpaths=["@loader_path"] * 2, minimum=sdk)
+    install(env, "alpha", USER, {"alpha/lib/libcore.dylib": core})
+    assert [f["severity"] for f in check() if "duplicate LC_RPATH '@loader_path'" in f["message"]] == severities
+
+
+@pytest.mark.parametrize(("running", "refused"), [((15, 3), False), ((15, 4), True), ((), False)])
+def test_a_repeated_run_path_in_a_file_that_names_no_sdk(env, running, refused):
+    write_files(env.site, {"_c.so": bundle("_c", rpaths=["/a", "/a"], minimum=0)})
+    process = DyldProcess(Binaries(LocalView(), "arm64"), DyldSetup(str(env.python), "arm64", running, {}, None))
+    assert bool(process.load(f"{env.site}/_c.so").problems) == refused
+
+
+def test_a_linked_name_without_a_slash_is_not_sought_in_the_run_paths(env, check):
+    module = bundle("_c", {"libcore.dylib": ["new"]}, rpaths=["@loader_path"])
+    install(env, "alpha", module, {"alpha/libcore.dylib": dylib(["new"], name="libcore.dylib")})
+    assert [finding["rule"] for finding in check()] == ["missing-library"]
+    write_files(".", {"libcore.dylib": dylib(["new"])})
+    assert check() == []

@@ -40,6 +40,7 @@ class MachOBinary(Binary):
     imported: Mapping[str | None, frozenset[bytes]]  # by install name; None for a lookup in every loaded image
     export_trie: bytes | None  # None in files from before macOS 10.6, whose exports count as unknown
     minimum_os: tuple[int, int] | None
+    sdk: tuple[int, int] | None = None  # that it was built with; (0, 0) where the linker left it out
 
     def defines(self, name: bytes, version: str | None = None) -> bool:
         return self.export_trie is not None and _in_trie(self.export_trie, b"_" + name)
@@ -117,7 +118,8 @@ def _read(path: str, data: Buffer, base: int, cpu: str, cpus: tuple[str, ...]) -
         rpaths=names(LC_RPATH),
         imported=_imports(data, base, first, names(*_DYLIBS) if two_level else ()),
         export_trie=_export_trie(data, base, first),
-        minimum_os=_minimum_os(data, first),
+        minimum_os=_os_version(data, first, 0),
+        sdk=_os_version(data, first, 4),
     )
 
 
@@ -169,9 +171,10 @@ def _export_trie(data: Buffer, base: int, first: Mapping[int, int]) -> bytes | N
     return data[base + offset : base + offset + size]
 
 
-def _minimum_os(data: Buffer, first: Mapping[int, int]) -> tuple[int, int] | None:
+def _os_version(data: Buffer, first: Mapping[int, int], offset: int) -> tuple[int, int] | None:
+    """Return the minimum macOS, or the SDK's version, which follows it in both commands."""
     at = first[LC_BUILD_VERSION] + 12 if LC_BUILD_VERSION in first else first.get(LC_VERSION_MIN_MACOSX, -8) + 8
-    minor, major = struct.unpack_from("<xBH", data, at)
+    minor, major = struct.unpack_from("<xBH", data, at + offset)
     return (major, minor) if at else None
 
 

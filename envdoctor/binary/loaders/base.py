@@ -76,7 +76,8 @@ class LoadedObject:
 class Problem(NamedTuple):
     # "runtime": the C++ runtime `library` is older than `versions[0]`, namely `versions[1]`.
     # "os": it was built for macOS `versions[0]`.
-    kind: Literal["missing", "unusable", "version", "symbol", "runtime", "os"]
+    # "run-path": it has the run path `library` twice.
+    kind: Literal["missing", "unusable", "version", "symbol", "runtime", "os", "run-path"]
     dependent: LoadedObject | None  # None for the file that was asked for
     library: str = ""  # empty for symbols that do not say where they should come from
     found: Found | None = None  # "unusable": the file

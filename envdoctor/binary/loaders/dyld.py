@@ -46,6 +46,7 @@ class DyldSetup:
     os_version: tuple[int, ...]  # empty where it is not known
     variables: Mapping[str, str]
     visible: tuple[str, ...] | None  # from another system, only these folders are the Mac's; None on the Mac itself
+    working_folder: str | None = None
 
 
 class DyldProcess(Process):
@@ -93,11 +94,13 @@ class DyldProcess(Process):
             return
         if ".framework/" not in name:
             yield from (SearchEntry(f"{entry}/{leaf}", LIBRARY_PATH, entry) for entry in self.library_path)
-        if name.startswith("@rpath/") or "/" not in name:
+        if name.startswith("@rpath/"):  # only dlopen also looks for a bare name there
             rest = name.removeprefix("@rpath/")
             yield from (SearchEntry(posixpath.normpath(f"{f.path}/{rest}"), f.via) for f in dependent.inherited)
-        else:
+        elif name.startswith(("/", "@")):
             yield SearchEntry(self._expand(name, dependent.path), "path")
+        elif self.setup.working_folder:
+            yield SearchEntry(posixpath.normpath(f"{self.setup.working_folder}/{name}"), "the working folder")
         yield from (SearchEntry(f"{folder}/{leaf}", FALLBACK_PATH) for folder in self._fallback)
 
     def _expand(self, path: str, holder: str) -> str:
@@ -120,7 +123,7 @@ class DyldProcess(Process):
         """Run paths are inherited down the whole chain. An `@rpath/` name that is loaded needs no search."""
         own = (SearchEntry(self._expand(path, found.path), "LC_RPATH") for path in cast(MachOBinary, binary).rpaths)
         inherited = (*own, *(parent.inherited if parent else self._from_program))
-        alias = binary.name if binary.name and binary.name.startswith("@rpath/") else None
+        alias = binary.name if binary.name and self.can_preload(binary.name) else None
         return LoadedObject(binary, found.path, name, found.via, found.entry, parent, inherited, alias)
 
     def _is_given(self, name: str, dependent: LoadedObject | None) -> bool:
@@ -144,6 +147,7 @@ class DyldProcess(Process):
 
     def _bind(self, pending: Pending, scope: Sequence[LoadedObject]) -> Iterator[Problem]:
         for obj in pending.added:
+            yield from self._repeated_run_path(obj)
             for library, names in _macho(obj).imported.items():
                 if library is None:
                     # Any image may define these, the system's too. Only Python's own can be checked.
@@ -154,6 +158,19 @@ class DyldProcess(Process):
                     providers = None if optional else _with_reexports(obj.needs[library])
                 if providers and (missing := [n for n in names if not any(p.binary.defines(n) for p in providers)]):
                     yield Problem("symbol", obj, library or "", symbols=tuple(map(Symbol, sorted(missing))))
+
+    def _repeated_run_path(self, obj: LoadedObject) -> Iterator[Problem]:
+        """From macOS 15.4 dyld refuses it, in files of a recent SDK: see mach_o/Policy.cpp, enforceNoDuplicateRPaths.
+
+        An SDK of 0.0, as GCC's own libraries may have, overflows dyld's reckoning of its year, and counts as recent.
+        """
+        paths, sdk, running = _macho(obj).rpaths, _macho(obj).sdk or (1,), self.setup.os_version
+        if running:
+            refused = running >= (15, 4) and (sdk == (0, 0) or sdk >= ((26, 0) if running >= (26,) else (15, 4)))
+        else:
+            refused = sdk >= (26, 0)
+        if refused and (repeated := [path for path in paths if paths.count(path) > 1]):
+            yield Problem("run-path", obj, repeated[0])
 
 
 def _with_reexports(library: LoadedObject) -> list[LoadedObject] | None:

@@ -52,6 +52,10 @@ def describe_failure(replay: Replay, run: Run, failure: Failure) -> Iterator[Loa
             yield diagnose_missing(replay, run, replace(fault, unseen=problem.unseen), problem.library)
         elif problem.dependent is None:
             continue  # the integrity check reports a file that is recorded but gone
+        elif problem.kind == "run-path":
+            yield replace(
+                fault, kind="damaged-binary", library=None, reason="repeated-run-path", detail=problem.library
+            )
         elif problem.kind == "os":
             yield replace(fault, kind="foreign-binary", detail=f"macOS {problem.versions[0]}")
         elif problem.kind == "runtime":

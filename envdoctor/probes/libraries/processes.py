@@ -49,5 +49,6 @@ def _macos(context: Context) -> Process:
     version = numbers(stated[1]) if stated and stated[1] != "10.16" else ()
     program = machine.view.realpath(machine.python)
     return DyldProcess(
-        context.binaries, DyldSetup(program, context.system.machine, version, machine.variables, visible)
+        context.binaries,
+        DyldSetup(program, context.system.machine, version, machine.variables, visible, machine.project),
     )

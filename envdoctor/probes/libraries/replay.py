@@ -185,7 +185,9 @@ class Replay:
                 tried.add(path)
                 if self._import_provider(run, load, attempt, path, problem.library):
                     return True
-                if problem.unseen or (problem.dependent and self._may_preload(run, load, path, related)):
+                if problem.unseen or (
+                    problem.dependent and self._may_preload(run, load, problem.library, path, related)
+                ):
                     run.process.assume_preloaded(problem.library, path)
                     return True
         return False
@@ -210,12 +212,14 @@ class Replay:
         del run.failures[failures:]  # they are found in that package's own run
         return True
 
-    def _may_preload(self, run: Run, load: Load, path: str, related: set[str]) -> bool:
+    def _may_preload(self, run: Run, load: Load, name: str, path: str, related: set[str]) -> bool:
         provider = self.index.owner(path)
         if self.started.system == "Windows" and "/site-packages/" not in path:
             return False  # such as conda's Library/bin: code that adds folders was read, and none of it added this
         if any(one.owner in (load.owner, provider) or stem(path) in one.loads.words for one in run.ctypes_steps):
             return True
+        if self.started.system == "macOS" and "/" not in name:
+            return False  # an install name that the wheel's builder forgot to mend
         # Compiled code, and imports that cannot be followed, load libraries too.
         beside = self.index.site_of(path) == self.index.site_of(load.path)
         return provider in related and (beside or load.reach != "certain")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from envdoctor.engine.checks.native.messages import file_text, owner_label, package_of, subjects, what_fails
 from envdoctor.model.causes import Cause, files_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity
-from envdoctor.model.fixes import Fix, Reinstall
+from envdoctor.model.fixes import Fix, Reinstall, Upgrade
 from envdoctor.model.native import APPLE_SILICON, PYTHON, LoadFault
 from envdoctor.model.snapshot import Snapshot
 
@@ -40,14 +40,23 @@ def foreign_binary(snapshot: Snapshot, fault: LoadFault) -> Finding:
 
 def damaged_binary(snapshot: Snapshot, fault: LoadFault) -> Finding:
     owner = fault.file.owner
-    lfs = "Git LFS" in (fault.detail or "")
+    problem, lfs = fault.detail, "Git LFS" in (fault.detail or "")
+    fix = _reinstall(snapshot, fault, "Fetch it with 'git lfs pull'." if lfs else "Compile or copy it again.")
+    if fault.reason == "repeated-run-path":  # the same build would have it again
+        problem = f"repeats a run path, which macOS refuses from 15.4 on (duplicate LC_RPATH '{fault.detail}')"
+        package, by_hand = package_of(snapshot, owner), "remove the repeat with 'install_name_tool -delete_rpath'."
+        fix = (
+            Fix(f"Upgrade {owner}, or {by_hand}", (Upgrade(package.key),))
+            if package
+            else Fix(f"Link it again, or {by_hand}")
+        )
     return Finding(
         "damaged-binary",
         "error" if owner and owner != PYTHON else "note",  # few programs import Python's optional modules
         subjects(owner or fault.package),
-        f"{what_fails(fault)}: {fault.file.name} {fault.detail}.",
+        f"{what_fails(fault)}: {fault.file.name} {problem}.",
         evidence=(Evidence("file", file_text(snapshot, fault.file)),),
-        fix=_reinstall(snapshot, fault, "Fetch it with 'git lfs pull'." if lfs else "Compile or copy it again."),
+        fix=fix,
         causes=(_cause(fault),),
     )
 
