@@ -37,7 +37,7 @@ class Request:
     folder: str | None = None  # in place of the working folder
     timeout: float | None = None  # for all of --imports
     kernel: bool = False  # the target is the Python of a Jupyter kernel
-    temporary: bool = False  # the target is a scratch copy
+    changed_files: Mapping[str, str | None] | None = None  # of a trial: real paths, and where their new content lies
 
 
 def examine(request: Request) -> Snapshot:
@@ -89,6 +89,10 @@ def _examine(request: Request) -> Snapshot:
             raise InputError("--imports runs the environment: use it inside the image, in a RUN step")
         machine = opened if request.variables is None else replace(opened, variables=request.variables)
         machine = replace(machine, project=portable(request.folder)) if request.folder else machine
+        if request.changed_files:
+            from envdoctor.targets.changed import ChangedView  # only a trial needs it
+
+            machine = replace(machine, view=ChangedView(request.changed_files))
         tests = ImportTestOptions(_read_output, request.timeout) if request.imports else None
         return collect(
             machine,
@@ -96,7 +100,7 @@ def _examine(request: Request) -> Snapshot:
             program=request.program,
             import_tests=tests,
             cache=request.cache,
-            temporary=request.temporary,
+            temporary=bool(request.changed_files),
         )
 
 

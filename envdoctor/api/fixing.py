@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,8 @@ from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.installers import InstallerError, resolving_installer
 from envdoctor.fix.resolve.moves import Impossible
 from envdoctor.fix.resolve.sources import Sources
-from envdoctor.fix.sandbox.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.sandbox.layers import Layer
+from envdoctor.fix.sandbox.scratch import scratch_folder
 from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.session import Session, open_session
 from envdoctor.fix.workspace import DEFAULT_ATTEMPTS, Options, Workspace
@@ -30,10 +31,13 @@ from envdoctor.model.project import ProjectFile
 from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.texts import map_texts
+from envdoctor.share.redaction.secrets import Secrets
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.targets.commands import parse_command
 from envdoctor.targets.documents import open_document
 from envdoctor.targets.live import python_in, shell_python
+from envdoctor.targets.runners import find_runner
 from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
@@ -48,6 +52,7 @@ class FixRequest:
     settings: Settings = Settings()
     options: Options = Options()
     command: tuple[str, ...] = ()
+    argv: tuple[str, ...] = ()  # the command as trials run it
     timeout: float | None = None
     log: str | None = None
     install: tuple[str, ...] = ()  # requirements, and paths of project files
@@ -57,8 +62,8 @@ class FixRequest:
 class _Doctor:
     settings: Settings
 
-    def examine(self, python: str, variables: Mapping[str, str] | None, program: str | None) -> Snapshot:
-        return examine(Request(python, program=program, variables=variables, temporary=variables is not None))
+    def examine(self, python: str, layer: Layer, program: str | None) -> Snapshot:
+        return examine(Request(python, program=program, changed_files=layer))
 
     def check(self, snapshot: Snapshot) -> Report:
         return check_snapshot(snapshot, self.settings)
@@ -71,18 +76,30 @@ class Fixer:
     """One environment, locked against other runs of `fix`."""
 
     def __init__(self, request: FixRequest, snapshot: Snapshot, session: Session) -> None:
-        self._request, self._snapshot, self.session = request, snapshot, session
+        self._request, self._snapshot, self._session = request, snapshot, session
+        # A program's error may quote a password, and so may the command itself.
+        self._hide = Secrets(os.environ.items(), frozenset(snapshot.active)).hide
 
-    def roll_back(self) -> None:
-        """Take back the change of an earlier run that was killed."""
-        self.session.roll_back()
-        self._snapshot = _examine(self._request)[1]
+    def was_killed(self) -> bool:
+        return self._session.was_killed()
 
     def plan_undo(self) -> FixResult:
-        return self.session.plan_undo(self._snapshot)
+        return self._session.plan_undo(self._snapshot)
 
-    def plan(self) -> FixResult:
-        request, doctor = self._request, _Doctor(self._request.settings)
+    def apply(self, result: FixResult) -> FixResult:
+        recovers = self.was_killed()
+        result = self._session.apply(result)
+        if recovers:  # and the run may go on
+            self._snapshot = _examine(self._request)[1]
+        return result
+
+    def plan(self, *, in_place: bool = False) -> FixResult:
+        request, say = self._request, self._request.options.progress
+        options = replace(request.options, progress=lambda text: say(self._hide(text)), in_place=in_place)
+        return map_texts(replace(self._plan(replace(request, options=options)), command=request.command), self._hide)
+
+    def _plan(self, request: FixRequest) -> FixResult:
+        doctor = _Doctor(request.settings)
         report = doctor.check(self._snapshot)
         faults = tuple(finding for finding in report.findings if finding.at_least(request.options.fail_on))
         explained = doctor.explain(open_log(request.log), self._snapshot, None) if request.log else None
@@ -93,12 +110,12 @@ class Fixer:
                 raise InputError(f"the environment could not be examined: {skipped.reason}")
             warnings = sum(finding.severity == "warning" for finding in report.findings)
             note = f"'envdoctor check' shows {counted(warnings, 'warning')}, which --fail-on warning would fix too."
-            return FixResult(self.session.prefix, notes=(note,) if warnings else ())
+            return FixResult(self._session.prefix, notes=(note,) if warnings else ())
 
         def search(space: Workspace) -> goals.Outcome:
             def goal(base: Trial) -> goals.Outcome:
                 if request.command:
-                    return goals.working_command(space, base, request.command, request.timeout)
+                    return goals.working_command(space, base, request.argv, request.timeout)
                 if explained:
                     return goals.without_cause(space, base, explained)
                 asked = {move.name for move in base.moves if move.verb == "install"}
@@ -111,7 +128,7 @@ class Fixer:
 
         offline = explained or report
         shown = offline.findings[:1] if explained and explained.verdict == "environment" else faults
-        result = self.session.plan(doctor, report, _with_indexes(request.options, wanted), shown, search)
+        result = self._session.plan(doctor, report, _with_indexes(request.options, wanted), shown, search)
         return replace(result, notes=(*result.notes, *_not_honoured(request.install))) if result.changes else result
 
 
@@ -132,7 +149,7 @@ def check_install(snapshot: Snapshot, install: Sequence[str], settings: Settings
         with scratch_folder(_prefix_of(snapshot)) as folder:
             space = Workspace(doctor, doctor.check(snapshot), folder, _with_indexes(options, wanted))
             report, changes = installing.preview(space, wanted)
-    except (Unreachable, CannotCopy, Impossible, InstallerError, OSError) as error:
+    except (Unreachable, Impossible, InstallerError, OSError) as error:
         raise InputError(f"the install cannot be tried: {error}") from None
     return replace(report, changes=changes)
 
@@ -159,8 +176,13 @@ def check_resolved(path: str, python: str | None, settings: Settings, options: O
 def _examine(request: FixRequest) -> tuple[FixRequest, Snapshot]:
     """A command may tell the environment and the program. If it names no program that exists, it will say so."""
     if request.command:
-        command = parse_command(_in_target(request.command, request.target))
-        request = replace(request, target=request.target or command.python)
+        runner = find_runner(request.command)
+        target = request.target or (runner.python if runner else None)
+        command = parse_command(_in_target(runner.command if runner else request.command, target))
+        script = os.path.dirname(command.program or "") if os.path.isfile(command.program or "") else ""
+        folders = tuple(os.path.abspath(folder) for folder in (command.folder, script) if folder)
+        options, argv = replace(request.options, folders=folders), runner.argv if runner else request.command
+        request = replace(request, target=target or command.python, options=options, argv=argv)
         if command.program and not request.options.program and command.folder == ".":
             try:
                 snapshot = examine(Request(request.target, program=command.program))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import gc
-import shlex
 import sys
 from dataclasses import replace
 
@@ -17,13 +16,14 @@ from envdoctor.model.settings import Settings, WantedMachine
 from envdoctor.render.fix import closing_text, render_fix, render_fix_json
 from envdoctor.specs.versions import normalize
 from envdoctor.util.errors import InputError
+from envdoctor.util.text import printable
 
 TAKES_A_COMMAND = True
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [TARGET] [options] [-- CMD [ARG ...]]"
-    parser.epilog = "With CMD, other versions are tried in a copy of the environment until CMD works."
+    parser.epilog = "With CMD, other versions are tried, apart from your files, until CMD works."
     add = parser.add_argument
     add("target", nargs="?", metavar="TARGET", help="a Python or an environment (default: this shell's python)")
     add("--for", dest="program", metavar="PROGRAM", help="fix only what matters to this script, notebook or module")
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--install", action="append", default=[], metavar="SPEC|FILE", help="install this, in versions that work")
     add("--undo", action="store_true", help="go back to the packages from before the last fix")
     add("-y", "--yes", action="store_true", help="apply the change without asking")
+    add("--in-place", action="store_true", help="let CMD run on the real files if they are too large to copy")
     add("--timeout", type=_positive, metavar="SECONDS", help="CMD works if it is still running after this time")
     add("--attempts", type=_count, default=DEFAULT_ATTEMPTS, metavar="N", help="try at most N sets of versions")
     add("--move-pins", action="store_true", help="allow versions that the project's files rule out")
@@ -48,38 +49,45 @@ def run(args: argparse.Namespace) -> int:
     gc.enable()  # unlike a single check, this may run for an hour
     request = _request(args)
     with open_fixer(request) as fixer:
-        result = _after_a_kill(fixer, args)
-        if result is None and args.undo:
-            result = fixer.plan_undo()
-        elif result is None:
-            if request.command:
-                advice = "" if args.timeout else " For a long run, use --timeout."
-                say(f"'{shlex.join(request.command)}' will run several times in this folder.{advice}")
-            with spinning("trying versions in a copy"):
-                result = fixer.plan()
-        shown = args.format == "text" or (result.applicable and not args.yes and _can_ask())
-        if shown:
-            _show(render_fix(result, sys.stdout if args.format == "text" else sys.stderr), args)
-        if result.applicable and not result.applied and _agrees("Apply?", args):
-            with spinning("changing the environment"):
-                result = fixer.session.apply(result)
+        result = _recover(fixer, args) if fixer.was_killed() else None
+        if result is None:
+            result = _offer(fixer, fixer.plan_undo() if args.undo else _plan(fixer, args), "Apply?", args)
     write_output(closing_text(result) if args.format == "text" else render_fix_json(result))
     return result.exit_status
 
 
-def _after_a_kill(fixer: Fixer, args: argparse.Namespace) -> FixResult | None:
+def _plan(fixer: Fixer, args: argparse.Namespace) -> FixResult:
+    if args.command:
+        say("The command will run several times." + ("" if args.timeout else " For a long run, use --timeout."))
+    with spinning("trying versions"):
+        result = fixer.plan(in_place=args.in_place)
+    if result.at_risk and _can_ask() and _asks(f"{printable(result.at_risk)}\nRun the trials all the same?"):
+        with spinning("trying versions"):
+            return fixer.plan(in_place=True)
+    return result
+
+
+def _offer(fixer: Fixer, result: FixResult, question: str, args: argparse.Namespace) -> FixResult:
+    """Show the plan, and carry it out if the user agrees."""
+    if args.format == "text":
+        write_output(render_fix(result, sys.stdout))
+        sys.stdout.flush()
+    elif result.applicable and (result.undo or (not args.yes and _can_ask())):
+        print(render_fix(result, sys.stderr), file=sys.stderr)
+    if result.applicable and (args.yes or (_can_ask() and _asks(question))):
+        with spinning("changing the environment"):
+            return fixer.apply(result)
+    return result
+
+
+def _recover(fixer: Fixer, args: argparse.Namespace) -> FixResult | None:
     """Offer to take back a change that was left half done. Return `None` if the run goes on."""
-    changes = fixer.session.unfinished()
-    if changes is None:
-        return None
-    back = tuple(replace(change, old=change.new, new=change.old) for change in changes)
-    result = FixResult(fixer.session.prefix, changes=back, undo=True)
     say("An earlier 'envdoctor fix' was killed while it changed this environment.")
-    if not _agrees("Put the environment back as it was before that run?", args):
-        return replace(result, refusal="run 'envdoctor fix --undo --yes' to put the environment back")
-    fixer.roll_back()
-    say("The environment is back as it was before that run.")
-    return replace(result, applied=True) if args.undo else None
+    result = _offer(fixer, fixer.plan_undo(), "Take that change back?", args)
+    if not result.applied:
+        return replace(result, complete=False, refusal="run 'envdoctor fix --undo --yes' to take that change back")
+    say("That change is taken back.")
+    return result if args.undo else None
 
 
 def _request(args: argparse.Namespace) -> FixRequest:
@@ -97,26 +105,16 @@ def _request(args: argparse.Namespace) -> FixRequest:
     build = tuple(map(normalize, args.build))
     options = Options(args.program, args.fail_on or "error", args.move_pins, build, args.attempts, progress=say)
     command = tuple(args.command or ())
-    return FixRequest(args.target, settings, options, command, args.timeout, args.log, tuple(args.install))
+    return FixRequest(args.target, settings, options, command, (), args.timeout, args.log, tuple(args.install))
 
 
-def _agrees(question: str, args: argparse.Namespace) -> bool:
-    if args.yes or not _can_ask():
-        return bool(args.yes)
+def _asks(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def _can_ask() -> bool:
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr))
-
-
-def _show(text: str, args: argparse.Namespace) -> None:
-    if args.format == "text":
-        write_output(text)
-        sys.stdout.flush()
-    else:
-        print(text, file=sys.stderr)
 
 
 def _positive(text: str) -> float:

@@ -9,17 +9,22 @@ from dataclasses import replace
 from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.moves import Move
 from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.search.command import CommandVerifier, Setting
 from envdoctor.fix.search.diagnosis import diagnosis_of
 from envdoctor.fix.search.search import Search
 from envdoctor.fix.search.shrink import Shrinker
 from envdoctor.fix.search.trials import Trial
-from envdoctor.fix.search.verifiers import CommandVerifier, Failure, Verifier, both, key_of
+from envdoctor.fix.search.verifiers import Failure, Verifier, both, key_of
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixing import FixResult
 from envdoctor.model.report import Report
+from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands.system import variable_commands
 from envdoctor.util.records import frozen
 from envdoctor.util.text import counted
+
+MAX_SETTINGS = 3  # rounds of variables that are tried, one behind the other
 
 
 @frozen
@@ -52,8 +57,8 @@ def without_faults(space: Workspace, base: Trial, tolerated: Sequence[Finding] =
 
 def working_command(space: Workspace, base: Trial, argv: Sequence[str], seconds: float | None) -> Outcome:
     checks = space.checks
-    run = CommandVerifier(checks, argv, space.options.program, seconds)
-    result = FixResult(command=tuple(argv), verified_by="command")
+    control = run = CommandVerifier(checks, space.sandbox, argv, space.options.program, seconds)
+    result = FixResult(verified_by="command")
     failure = run(base.changes)
     cause: tuple[Finding, ...] = ()
     found: Trial | None = base
@@ -62,10 +67,13 @@ def working_command(space: Workspace, base: Trial, argv: Sequence[str], seconds:
         cause = tuple(filter(None, [failure.diagnose().finding]))
         result = replace(result, failure=failure.summary)
         found = _solve(space, base, run)
+        if found is None and (run := _with_settings(space, base, run)).settings:
+            found = _solve(space, base, run)
     if found is None:
         failed = replace(result, remaining=cause, complete=False, verified_by=None)
         return Outcome(replace(failed, notes=_why_not(space, failure, cause)))
-    if failure and not cause and run.run(base.changes) is None:
+    # An earlier trial may have left something outside the sandbox, such as a download, or the failure was chance.
+    if failure and control.run(base.changes).failure is None:
         note = "The command has now worked without any change, so its failure does not depend on the packages."
         return Outcome(replace(result, complete=False, verified_by=None, notes=(note,)))
     if found.changes:
@@ -76,7 +84,33 @@ def working_command(space: Workspace, base: Trial, argv: Sequence[str], seconds:
             refusal = "it would break something else in the environment"
             result = replace(result, remaining=broken, complete=False, refusal=refusal)
         found = harmless or found
-    return Outcome(replace(result, fixed=cause, changes=found.changes), found.moves)
+    seen = run.runs[found.changes]
+    result = replace(
+        result, fixed=cause, changes=found.changes, still_running_after=seconds if seen.still_running else None
+    )
+    if (skipped := run.newly_skipped(seen)) > 0:
+        result = replace(result, notes=(f"It skips {counted(skipped, 'test')} that the failing run did not reach.",))
+    if run.settings:
+        lines = variable_commands(run.settings, space.snapshot, Shell.of(space.snapshot))
+        result = replace(result, variables=tuple(lines), complete=False)
+    return Outcome(result, found.moves)
+
+
+def _with_settings(space: Workspace, base: Trial, run: CommandVerifier) -> CommandVerifier:
+    """Return the test with the variables that the causes call for, as far as each gets the command further."""
+    for _ in range(MAX_SETTINGS):
+        failure = run(base.changes)
+        finding = failure.diagnose().finding if failure else None
+        steps = finding.fix.plan.steps if finding and finding.fix and finding.fix.plan else ()
+        settings = [step for step in steps if isinstance(step, Setting) and step not in run.settings]
+        if not (failure and settings):
+            break
+        space.options.progress(f"trying: {'; '.join(variable_commands(settings, space.snapshot, Shell()))}")
+        further = run.with_settings(settings)
+        if (after := further(base.changes)) and after.signature == failure.signature:
+            break
+        run = further
+    return run
 
 
 def without_cause(space: Workspace, base: Trial, explained: Report) -> Outcome:
@@ -130,6 +164,8 @@ def _why_not(space: Workspace, failure: Failure | None, cause: Sequence[Finding]
         return (
             "The failure involves no package that could be changed, so the environment does not seem to be the cause.",
         )
+    if any(outcome and outcome.signature == "skipped" for outcome in outcomes):
+        return ("With other versions it passes only because tests are skipped, which is no cure.",)
     alike = sum(outcome is not None and outcome.signature == failure.signature for outcome in outcomes)
     tried = counted(len(outcomes), "other set") + " of versions"
     if alike == len(outcomes):

@@ -9,25 +9,26 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from envdoctor.fix import advice
-from envdoctor.fix.apply.apply import Application, apply, roll_back
-from envdoctor.fix.apply.journal import Journal
+from envdoctor.fix.apply.apply import Application, apply, take_back
+from envdoctor.fix.apply.journal import Change, Journal
+from envdoctor.fix.apply.undoing import plan_undo
 from envdoctor.fix.goals import Outcome
 from envdoctor.fix.locks import Busy, locked
-from envdoctor.fix.processes import uninterrupted
 from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.installers import InstallerError
 from envdoctor.fix.resolve.moves import Impossible
-from envdoctor.fix.sandbox.scratch import CannotCopy, scratch_folder
+from envdoctor.fix.sandbox.launch import CannotIsolate
+from envdoctor.fix.sandbox.sandbox import NeedsConsent
+from envdoctor.fix.sandbox.scratch import scratch_folder
 from envdoctor.fix.search.verifiers import Doctor
 from envdoctor.fix.trees import STATE_FOLDER
 from envdoctor.fix.workspace import Options, Workspace
 from envdoctor.model.findings import Finding
-from envdoctor.model.fixing import FixResult, PackageChange
+from envdoctor.model.fixing import FixResult
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.versions import parse_version
 from envdoctor.util.errors import InputError
-from envdoctor.util.text import listed, unique
+from envdoctor.util.text import unique
 
 MAX_REASON = 400  # characters of an installer's explanation
 
@@ -39,43 +40,34 @@ def open_session(prefix: str) -> Iterator[Session]:
             lock = stack.enter_context(locked(prefix))
         except Busy:
             raise InputError(f"another 'envdoctor fix', or its installer, is at work on {prefix}") from None
-        yield Session(prefix, lock)
+        yield Session(prefix, lock, stack)
 
 
 class Session:
-    def __init__(self, prefix: str, lock: int) -> None:
-        self.prefix, self._lock = prefix, lock
+    def __init__(self, prefix: str, lock: int, stack: ExitStack) -> None:
+        """`stack` is closed when the session ends."""
+        self.prefix, self._lock, self._stack = prefix, lock, stack
         self._journal = Journal(prefix)
         self._application: Application | None = None
+        self._undoing: tuple[Change, set[str]] | None = None  # with the files to spare
 
     def changed_since(self, moment: float) -> bool:
         """Return whether a journal was written or removed since then."""
         paths = (self.prefix, os.path.join(self.prefix, STATE_FOLDER))
         return any(os.path.getmtime(path) >= moment for path in paths if os.path.exists(path))
 
-    def unfinished(self) -> tuple[PackageChange, ...] | None:
-        """Return the changes of an earlier run that was killed while it made them."""
-        entry = self._journal.unfinished()
-        return entry.changes if entry else None
-
-    def roll_back(self) -> None:
-        if entry := self._journal.unfinished():
-            with uninterrupted():
-                roll_back(self._journal, entry)
+    def was_killed(self) -> bool:
+        """Return whether an earlier run was killed while it changed the environment."""
+        return self._journal.unfinished() is not None
 
     def plan_undo(self, snapshot: Snapshot) -> FixResult:
-        entry = self._journal.last()
-        if entry is None:
+        """Plan to take back the change of a run that was killed, or else the last one."""
+        change = self._journal.unfinished() or self._journal.last()
+        if change is None:
             raise InputError(f"there is no fix to undo in {self.prefix}")
-        versions = {(p.key, parse_version(v)) for p in snapshot.packages for v in (p.version, p.python_version)}
-        since = [
-            change.name
-            for change in entry.changes
-            if change.new and not change.url and (change.name, parse_version(change.new)) not in versions
-        ]
-        refusal = f"{listed(since)} changed again after the last fix" if since else None
-        backwards = tuple(replace(change, old=change.new, new=change.old) for change in entry.changes)
-        return FixResult(self.prefix, changes=backwards, refusal=refusal, undo=True)
+        result, spared = plan_undo(change, snapshot)
+        self._undoing = change, spared
+        return result
 
     def plan(
         self,
@@ -85,27 +77,27 @@ class Session:
         faults: tuple[Finding, ...],
         goal: Callable[[Workspace], Outcome],
     ) -> FixResult:
-        """Search in a scratch copy. `faults` are shown with their unverified commands if that is not possible."""
+        """Search, and change nothing. `faults` are shown with their unverified commands if that is not possible."""
         started = time.monotonic()
         offline = FixResult(self.prefix, remaining=faults, complete=False, commands=report.plan if faults else ())
         if refusal := advice.refusal_of(report.snapshot):
             return replace(offline, refusal=refusal, notes=("The commands are not verified.",) * bool(offline.commands))
         try:
-            with scratch_folder(self.prefix) as folder:
-                space = Workspace(doctor, report, folder, options)
-                result = self._completed(space, goal(space))
-        except (Unreachable, CannotCopy, Impossible, InstallerError) as error:
+            # What is applied lies in this folder, so it lasts as long as the session.
+            space = Workspace(doctor, report, self._stack.enter_context(scratch_folder(self.prefix)), options)
+            result = self._completed(space, goal(space))
+        except NeedsConsent as error:
+            refusal = "to allow that, add --in-place"
+            result = FixResult(complete=False, at_risk=str(error), refusal=refusal, notes=(str(error),))
+        except (Unreachable, CannotIsolate, Impossible, InstallerError) as error:
             result = replace(offline, notes=(_not_verified(str(error)),))
         except OSError as error:
-            raise InputError(f"cannot make the scratch copy, and nothing was changed: {error}") from None
+            raise InputError(f"cannot make a trial, and nothing was changed: {error}") from None
         return replace(result, prefix=self.prefix, seconds=time.monotonic() - started)
 
     def apply(self, result: FixResult) -> FixResult:
-        if result.undo and (entry := self._journal.last()):
-            try:
-                self._journal.undo(entry)
-            except OSError as error:
-                raise InputError(f"the fix could not be undone: {error}") from None
+        if result.undo and self._undoing:
+            take_back(self._journal, *self._undoing)
         elif self._application:
             apply(self._application, os.path.normpath(self.prefix), self._lock)
         return replace(result, applied=True)
@@ -128,7 +120,7 @@ class Session:
             result = replace(
                 result, notes=(*result.notes, "A smaller change may work too: the search for it was cut short.")
             )
-        if result.complete or not (result.remaining or result.failure):
+        if result.complete or result.variables or not (result.remaining or result.failure):
             return result
         if not result.changes and not result.commands:
             offline = (command for finding in result.remaining if finding.fix for command in finding.fix.commands)

@@ -1,23 +1,23 @@
-"""Lists, copies and removes the files of an environment. A copy is a hard link wherever that is possible."""
+"""Lists, links and removes the files of an environment."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import shutil
+import stat
 from collections.abc import Iterable
 from typing import Literal
 
 Kind = Literal["file", "link", "folder"]
 
 STATE_FOLDER = ".envdoctor"  # in an environment: the journal of the last fix
-# A venv may share its folder with the project, so only these parts of it are the environment.
 _INSTALLED_INTO = frozenset({"bin", "dlls", "etc", "include", "lib", "lib64", "library", "man", "scripts", "share"})
 _NOT_OF_A_CONDA_ENVIRONMENT = frozenset({"envs", "pkgs", "conda-bld", STATE_FOLDER})
 
 
 def top_entries(prefix: str) -> list[str]:
-    """Return the names in `prefix` that belong to the environment."""
+    """Return the names in `prefix` that installers write to. It may hold a project or other environments too."""
     names = os.listdir(prefix)
     if "conda-meta" in names:
         return [name for name in names if name not in _NOT_OF_A_CONDA_ENVIRONMENT]
@@ -25,28 +25,31 @@ def top_entries(prefix: str) -> list[str]:
     return [*(name for name in names if name.lower() in _INSTALLED_INTO or name == "pyvenv.cfg"), *windows]
 
 
-def list_tree(root: str, tops: Iterable[str]) -> dict[str, Kind]:
+def kind_of(entry: os.DirEntry[str]) -> Kind | None:
+    """Return `None` for a socket, a pipe or a device."""
+    return "link" if entry.is_symlink() else "folder" if entry.is_dir() else "file" if entry.is_file() else None
+
+
+def list_tree(root: str, tops: Iterable[str] | None = None) -> dict[str, Kind]:
     """Return everything at and under `tops` by relative path, each folder before its content. No link is followed."""
     found: dict[str, Kind] = {}
-    wanted = set(tops)
+    wanted = None if tops is None else set(tops)
     folders = [""]
     for folder in folders:
         with os.scandir(os.path.join(root, folder)) as entries:
             for entry in entries:
-                if not folder and entry.name not in wanted:
-                    continue
-                path = f"{folder}{os.sep}{entry.name}" if folder else entry.name
-                if entry.is_symlink():
-                    found[path] = "link"
-                elif entry.is_dir():
-                    found[path] = "folder"
-                    folders.append(path)
-                elif entry.is_file():
-                    found[path] = "file"
+                if (folder or wanted is None or entry.name in wanted) and (kind := kind_of(entry)):
+                    path = f"{folder}{os.sep}{entry.name}" if folder else entry.name
+                    found[path] = kind
+                    folders += [path] if kind == "folder" else []
     return found
 
 
 def link_or_copy(source: str, target: str) -> None:
+    """Give a file or a symbolic link a second name. Use it only where nothing will write into either."""
+    if os.path.islink(source):
+        os.symlink(os.readlink(source), target)
+        return
     try:
         os.link(source, target)
     except FileExistsError:
@@ -55,46 +58,52 @@ def link_or_copy(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def duplicate(source: str, target: str, kind: Kind) -> None:
-    """Make one entry like another. A folder is made empty."""
-    if kind == "folder":
-        os.makedirs(target, exist_ok=True)
-    elif kind == "link":
-        os.symlink(os.readlink(source), target)
-    else:
-        link_or_copy(source, target)
-
-
 def is_edited_in_place(path: str) -> bool:
     """Return whether installers write into this file. Through a hard link, that would change both copies."""
     return path.startswith("conda-meta") or path.endswith(".pth")
 
 
-def remove_files(root: str, paths: Iterable[str]) -> None:
-    """Remove files and their bytecode, which Python could take for that of a replacement of the same size."""
+def is_folder(path: str) -> bool:
+    return os.path.isdir(path) and not os.path.islink(path)
+
+
+def bytecode_of(root: str, paths: Iterable[str]) -> set[str]:
+    """Return the compiled forms of these files, which Python could take for those of a replacement."""
     modules: dict[str, set[str]] = {}
-    for path in paths:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(os.path.join(root, path))
-        if path.endswith(".py"):
-            folder, name = os.path.split(path)
-            modules.setdefault(folder, set()).add(name[:-3])
-    for folder, names in modules.items():
-        cache = os.path.join(root, folder, "__pycache__")
+    for folder, name in (os.path.split(path) for path in paths if path.endswith(".py")):
+        modules.setdefault(os.path.join(folder, "__pycache__"), set()).add(name[:-3])
+    found: set[str] = set()
+    for cache, names in modules.items():
         with contextlib.suppress(OSError):
-            for name in os.listdir(cache):
-                if name.partition(".")[0] in names:
-                    os.unlink(os.path.join(cache, name))
-            os.rmdir(cache)
+            compiled = os.listdir(os.path.join(root, cache))
+            found.update(os.path.join(cache, name) for name in compiled if name.partition(".")[0] in names)
+    return found
 
 
-def remove_empty_folders(root: str, folders: Iterable[str]) -> None:
-    """Remove those that are empty, the deepest first. An empty one could be imported as a namespace package."""
-    for folder in sorted(set(folders), key=len, reverse=True):
-        with contextlib.suppress(OSError):
-            os.rmdir(os.path.join(root, folder))
+def remove_tree(path: str) -> None:
+    """Remove a folder, even where a program has taken away the right to write to parts of it."""
+    shutil.rmtree(path, ignore_errors=True)
+    if is_folder(path):
+        for folder, folders, files in os.walk(path):
+            # Only Windows refuses to remove a read-only file. Elsewhere a file may be a hard link to an original.
+            for inside in (os.path.join(folder, name) for name in (".", *folders, *files * (os.name == "nt"))):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(inside):
+                        os.chmod(inside, stat.S_IRWXU)
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def parents(path: str) -> Iterable[str]:
-    while path := os.path.dirname(path):
-        yield path
+    """Yield the folders above a path, the nearest first."""
+    while (above := os.path.dirname(path)) not in ("", path):
+        yield (path := above)
+
+
+def real_path(path: str) -> str:
+    """Resolve the links on the way to a path, but not the path itself."""
+    folder, name = os.path.split(os.path.abspath(path))
+    return os.path.join(os.path.realpath(folder), name)
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(os.path.join(folder, ""))

@@ -1,11 +1,11 @@
-"""Puts together what trying changes to one environment takes: index, resolver, scratch copy and checks."""
+"""Puts together what trying changes to one environment takes: resolver, layers, checks and sandbox."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from envdoctor.fix.apply.apply import Application, Step, listing_of
 from envdoctor.fix.resolve.conda import Conda
@@ -16,7 +16,8 @@ from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes, Resolver
 from envdoctor.fix.resolve.skeleton import Skeleton
 from envdoctor.fix.resolve.sources import Sources, read_sources
-from envdoctor.fix.sandbox.scratch import Scratch
+from envdoctor.fix.sandbox.layers import Layers
+from envdoctor.fix.sandbox.sandbox import Sandbox
 from envdoctor.fix.search.trials import Trials
 from envdoctor.fix.search.verifiers import Checks, Doctor
 from envdoctor.model.findings import Severity
@@ -43,6 +44,8 @@ class Options:
     attempts: int = DEFAULT_ATTEMPTS
     indexes: tuple[PackageIndex, ...] = ()  # of the files that are to be installed
     progress: Callable[[str], None] = _silent
+    folders: tuple[str, ...] = ()  # of the project, beside the working folder
+    in_place: bool = False  # trials may change the real files, where they cannot be kept apart
 
 
 class Workspace:
@@ -57,8 +60,10 @@ class Workspace:
         self.conda = Conda(self.snapshot)
         self.limits = limits_of(self.snapshot, move_pins=options.move_pins)
         self.releases = Releases(self.snapshot, Index(self.installer.sources), options.build)
-        self.scratch = Scratch(self.snapshot, folder, self.installer, self.conda.change)
-        self.checks = Checks(doctor, self.scratch, self.python, options.fail_on)
+        self.prefix = os.path.normpath(interpreter.prefix or "")
+        unpack, change = partial(self.installer.unpack, self.python), self.conda.change
+        self.layers = Layers(self.prefix, folder, unpack, lambda changes, clone: change(clone, changes))
+        self.checks = Checks(doctor, self.layers, self.python, options.fail_on)
         self.checks.remember(report, options.program)
 
     @cached_property
@@ -67,16 +72,25 @@ class Workspace:
         resolver = Resolver(self.snapshot, skeleton, self.installer, self.limits, self.releases)
         return Trials(resolver, self.options.attempts, self.options.progress)
 
+    @cached_property
+    def sandbox(self) -> Sandbox:
+        """Where commands run. It is made, and announced, only if one does."""
+        sandbox = Sandbox(self.snapshot, self._folder, self.options.folders, self.options.in_place)
+        for line in sandbox.notice():
+            self.options.progress(line)
+        return sandbox
+
     def application(self, changes: Changes) -> Application:
         """Return how the environment's own managers make these changes."""
-        own, overlay = self._own_installer, self.scratch.overlay(changes)
+        own, layer = self._own_installer, self.layers.relative(changes)
         steps = []
         for argv in self._commands(changes):
             by_conda = argv[0] != own.program[0]
             program = (by_conda and self.conda.executable()) or argv[0]
             steps.append(Step((program, *argv[1:]), dict(os.environ) if by_conda else own.variables()))
-        written = frozenset(path for path, source in overlay.items() if source)
-        return Application(changes, tuple(steps), written, frozenset(self.scratch.files_of(changes)), self._listing)
+        written = frozenset(path for path, source in layer.items() if source)
+        replaced = self.layers.replaced(changes) | {path for path in layer if path not in written}
+        return Application(changes, tuple(steps), written, replaced, self._listing)
 
     def command_lines(self, changes: Changes) -> tuple[str, ...]:
         return tuple(map(self._line, self._commands(changes)))
@@ -105,7 +119,7 @@ class Workspace:
         return [
             *(argv for change in doubled for argv in own.commands(self.python, [change])),
             *own.commands(self.python, removed),
-            *self.conda.commands(self.scratch.original, changes),
+            *self.conda.commands(self.prefix, changes),
             *own.commands(self.python, added),
         ]
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 from envdoctor.model.findings import Finding
 from envdoctor.util.records import frozen
 
-# "command": the user's command worked in a copy. "check": a check of the copy found the faults gone.
+# "command": the user's command worked in a trial. "check": a check with the changes found the faults gone.
 Verifier = Literal["command", "check"]
 
 
@@ -27,6 +28,9 @@ class PackageChange:
     def requirement(self) -> str:
         return f"{self.name} @ {self.url}" if self.url else f"{self.name}=={self.new}"
 
+    def reversed(self) -> PackageChange:
+        return replace(self, old=self.new, new=self.old)
+
 
 @frozen
 class FixResult:
@@ -37,11 +41,14 @@ class FixResult:
     remaining: tuple[Finding, ...] = ()  # what is left after them
     changes: tuple[PackageChange, ...] = ()
     verified_by: Verifier | None = None
+    still_running_after: float | None = None  # the command did not end, but had not failed after so many seconds
     complete: bool = True  # nothing is left once the changes are applied
     commands: tuple[str, ...] = ()  # the changes as lines to paste
     requirements: tuple[str, ...] = ()  # lines that keep the project working
     requirements_file: str | None = None  # where they belong
+    variables: tuple[str, ...] = ()  # lines that set the variables with which the command was verified
     refusal: str | None = None  # why envdoctor does not apply the changes itself
+    at_risk: str | None = None  # the real files that trials could change, so that none was run
     notes: tuple[str, ...] = ()
     attempts: int = 0
     seconds: float = 0
@@ -50,7 +57,7 @@ class FixResult:
 
     @property
     def applicable(self) -> bool:
-        return bool(self.changes) and self.refusal is None
+        return (bool(self.changes) or self.undo) and self.refusal is None
 
     @property
     def exit_status(self) -> int:

@@ -28,12 +28,16 @@ def closing_text(result: FixResult) -> str:
     """Return what was done, and the commands if the change is left to the user."""
     if result.applied:
         text = "Undone." if result.undo else "Applied. 'envdoctor fix --undo' takes it back."
-    elif result.refusal and (result.changes or result.remaining or result.undo):
+    elif result.refusal and (result.changes or result.remaining or result.undo or result.at_risk):
         text = f"Nothing was changed: {result.refusal}."
     elif result.changes:
         text = "Nothing was changed. To apply it, run this again with --yes."
+    elif result.variables:
+        text = "Nothing was changed: envdoctor sets no variable for you."
     elif not result.complete:
         text = "No change of packages could be verified, and nothing was changed."
+    elif result.still_running_after:
+        text = f"The command was {_still_running(result)}. Nothing to fix."
     else:
         text = "The command works already. Nothing to fix." if result.command else "Nothing to fix."
     lines = hanging("", text)
@@ -53,9 +57,11 @@ def render_fix_json(result: FixResult) -> str:
         "remaining": [finding_document(finding) for finding in result.remaining],
         "changes": [change_document(change) for change in result.changes],
         "verified_by": result.verified_by,
+        "still_running_after": result.still_running_after,
         "complete": result.complete,
         "commands": list(result.commands),
         "requirements": list(result.requirements),
+        "variables": list(result.variables),
         "attempts": result.attempts,
         "seconds": round(result.seconds, 1),
         "applied": result.applied,
@@ -74,8 +80,13 @@ def _problem(result: FixResult) -> Iterator[Line]:
 
 def _plan(result: FixResult) -> Iterator[Line]:
     if result.changes:
-        yield line(_heading(result), "bold")
+        yield from _wrapped("", _heading(result), "bold")
         yield from change_lines(result.changes)
+    if result.variables:
+        also = "It needs these variables too" if result.changes else f"With these variables {_effect(result)}"
+        yield from [BLANK] * bool(result.changes)
+        yield from _wrapped("", f"{also}. Keep the lines in your job script or your shell's profile:", "bold")
+        yield from _to_copy(result.variables)
     if result.requirements:
         yield BLANK
         yield from _wrapped("", f"To keep it so, add to {result.requirements_file or 'your requirements'}:")
@@ -87,10 +98,19 @@ def _heading(result: FixResult) -> str:
         return "This takes back the last fix:"
     if result.verified_by is None:
         return "This change is not verified:"
-    effect = "makes it run" if result.failure else "works" if result.command or not result.fixed else "fixes that"
     tried = f"{counted(max(result.attempts, 1), 'attempt')}, {result.seconds:.0f} s"
-    how = "tried" if result.verified_by == "command" else "checked"
-    return f"This change {effect} ({how} in a copy of the environment; {tried}):"
+    if result.still_running_after:
+        return f"With this change {_effect(result)}, so it was not seen to end ({tried}):"
+    effect = "makes it run" if result.failure else "works" if result.command or not result.fixed else "fixes that"
+    return f"This change {effect} ({'run' if result.verified_by == 'command' else 'checked'} in a trial; {tried}):"
+
+
+def _effect(result: FixResult) -> str:
+    return f"it was {_still_running(result)}" if result.still_running_after else "it ran in a trial"
+
+
+def _still_running(result: FixResult) -> str:
+    return f"still running after {result.still_running_after:g} s, with no traceback"
 
 
 def _left(result: FixResult) -> Iterator[Line]:

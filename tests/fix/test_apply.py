@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import pty
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,13 +13,16 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.fix.apply.journal import Entry, Journal
+from envdoctor.fix.apply.journal import Journal
+from envdoctor.fix.processes import running
 from envdoctor.fix.resolve.sources import find_uv
+from envdoctor.render.fix import render_fix
+from tests.environments import write_files
 from tests.fix.local_index import contents
 
 # In the real environment it installs the first package only, and then does what the test asks.
 UV = """#!/bin/bash
-if [[ " $* " == *" {python} "* && $2 == install ]]; then
+if [[ " $* " == *" {python} "* && $2 == install && " $* " != *" --prefix "* ]]; then
     {uv} "${{@:1:$#-1}}"
     echo $$ >{marker}.new && mv {marker}.new {marker}
     {then}
@@ -82,12 +86,9 @@ def test_undo_restores_the_exact_files_without_an_index(broken, fix, env, index,
 def test_undo_keeps_what_was_installed_since_and_refuses_what_changed_again(broken, fix, env):
     fix("--yes")
     env.install("later", "1.0", {"later.py": ""})
-    info = env.site / "plots-1.0.dist-info" / "METADATA"
-    text = info.read_text()
-    info.unlink()
-    info.write_text(text.replace("Version: 1.0", "Version: 1.5"))
+    info = (env.site / "plots-1.0.dist-info").rename(env.site / "plots-1.5.dist-info")
     assert "plots changed again" in fix("--undo", "--yes")["refusal"]
-    info.write_text(text)
+    info.rename(env.site / "plots-1.0.dist-info")
     assert fix("--undo", "--yes")["applied"]
     assert env.run("import later, arrays.new.b").returncode == 0
 
@@ -115,7 +116,7 @@ def test_ctrl_c_puts_it_back_and_a_second_run_is_kept_out_meanwhile(half_way, br
     assert contents(env) == broken
 
 
-def test_after_a_kill_the_next_run_offers_to_put_it_back(half_way, broken, env, doctor):
+def test_after_a_kill_the_next_run_offers_to_put_it_back_and_keeps_what_came_since(half_way, broken, env, doctor):
     child, installer = half_way("exec sleep 60")
     child.kill()
     child.wait()
@@ -125,9 +126,14 @@ def test_after_a_kill_the_next_run_offers_to_put_it_back(half_way, broken, env, 
         assert "is at work" in offered.err
     assert offered.status == 1
     assert "envdoctor fix --undo --yes" in " ".join(offered.out.split())
-    assert contents(env) != broken
+    assert "arrays  1.0 → 2.0" in offered.out
+    half = contents(env)
+    env.install("later", "1.0", {"later.py": "", "arrays/plugin.py": ""})
+    (env.site / "sitecustomize.py").write_text("")
+    since = {path: data for path, data in contents(env).items() if path not in half}
+    (env.site / "~lots").mkdir()  # as pip leaves it
     assert doctor("fix", env, "--undo", "--yes").status == 0
-    assert contents(env) == broken
+    assert contents(env) == {**broken, **since}
 
 
 @pytest.mark.parametrize(("answer", "status"), [(b"y\n", 0), (b"\n", 1)])
@@ -144,7 +150,7 @@ def test_a_terminal_is_asked(broken, env, answer, status):
         while more := terminal.read(4096):
             shown += more
     assert child.wait() == status
-    assert [text in shown for text in (b"trying versions in a copy", b"attempt 1: ", b"Apply?")] == [True] * 3
+    assert [text in shown for text in (b"trying versions", b"attempt 1: ", b"Apply?")] == [True] * 3
     assert (contents(env) == broken) == bool(status)
 
 
@@ -159,24 +165,91 @@ def test_a_disk_too_full_for_the_journal_changes_nothing(broken, env, doctor, mo
     assert not (env.prefix / ".envdoctor").exists()
 
 
+def test_nothing_is_applied_if_the_environment_has_changed_since_the_search(broken, env, doctor, monkeypatch):
+    def meanwhile(*arguments):
+        env.install("later", "1.0")
+        return render_fix(*arguments)
+
+    monkeypatch.setattr("envdoctor.cli.fix.render_fix", meanwhile)
+    done = doctor("fix", env, "--yes")
+    assert (done.status, "something else has changed the environment" in done.err) == (2, True)
+    assert (env.site / "arrays-2.0.dist-info").exists()
+
+
+def test_undo_keeps_a_package_that_a_later_install_needs(index, env, fix):
+    index.publish("codecs2", "1.0", years_ago=3)
+    index.publish("helper", "1.0", requires=["codecs2"], years_ago=3)
+    index.publish("arrays", "1.0", "flag = 1", requires=["helper"], years_ago=2)
+    index.publish("arrays", "2.0")
+    index.install(env, arrays="2.0")
+    Path("train.py").write_text("from arrays import flag")
+    assert fix("--yes")["moved"] == {"arrays": "1.0", "helper": "1.0", "codecs2": "1.0"}
+    time.sleep(0.02)
+    env.install("app", "1.0", {"app.py": "import helper, codecs2"}, requires=["helper", "arrays<2"])
+    undone = fix("--undo", "--yes")
+    assert (undone["moved"], env.run("import app").returncode) == ({"arrays": "2.0"}, 0)
+    assert "helper stays, because app needs it." in undone["notes"]
+    assert "app 1.0, which was installed since, needs arrays<2." in undone["notes"]
+
+
+def test_undo_does_not_overwrite_an_edit(broken, fix, env):
+    fix("--yes")
+    time.sleep(0.02)
+    edited = env.site / "arrays" / "__init__.py"
+    edited.unlink()
+    edited.write_text("flag = 'mine'")
+    assert "arrays/__init__.py would be lost" in fix("--undo", "--yes")["refusal"]
+    assert edited.read_text() == "flag = 'mine'"
+
+
+@pytest.mark.parametrize("linked", ["", "arrays"])
+def test_packages_on_another_disk_are_put_back_too(broken, doctor, env, tmp_path, linked):
+    """uv can fail half way through a package that is a link."""
+    (env.site / linked).rename(tmp_path / "disk")
+    (env.site / linked).symlink_to(tmp_path / "disk")
+    before = contents(env), contents(tmp_path / "disk")
+    done = doctor("fix", env, "--yes")
+    assert "back as it was" in done.err or doctor("fix", env, "--undo", "--yes").status == 0
+    assert (contents(env), contents(tmp_path / "disk")) == before
+
+
+def test_a_signal_as_the_installer_starts_does_not_leave_it_running(tmp_path, monkeypatch):
+    started, popen = [], subprocess.Popen
+
+    def interrupted(*arguments, **keywords):
+        started.append(popen(*arguments, **keywords))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", interrupted)
+    with (
+        open(tmp_path / "out", "wb") as output,
+        pytest.raises(KeyboardInterrupt),
+        running(output, ["sleep", "60"], os.environ),
+    ):
+        pytest.fail("the signal was lost")
+    assert started[0].poll() is not None
+
+
 @pytest.mark.parametrize("hard_links", [True, False])
-def test_the_journal_restores_any_kind_of_change(env, monkeypatch, hard_links):
-    env.install("one", "1.0", {"one/a.py": "a", "one/shared.py": "one", "one.pth": "", "one/was_file": ""})
-    (env.site / "empty").mkdir()
-    (env.prefix / "train.py").write_text("a venv may share its folder with the project")
-    before, journal, entry = contents(env), Journal(str(env)), Entry()
+def test_the_journal_restores_any_kind_of_change_to_the_touched_files(env, monkeypatch, hard_links):
+    files = {"one/a.py": "a", "one/shared.py": "one", "one.pth": "", "one/was_file": "", "one/data/x": ""}
+    env.install("one", "1.0", files)
+    (env.site / "one/data").chmod(0o2775)
+    site = env.site.relative_to(env.prefix)
+    before, journal = contents(env), Journal(str(env))
     if not hard_links:
         monkeypatch.setattr(os, "link", lambda *_: os.stat("/no/hard/links"))
-    journal.begin(entry, {str((env.site / "one/shared.py").relative_to(env.prefix))})
+    touched = [str(site / path) for path in (*files, "one/was_file/deep/b.py", "two/c.py")]
+    journal.begin((), touched, {str(site / "one/shared.py")})
     (env.site / "one/shared.py").write_text("two")  # in place, as an installer that copies does
     (env.site / "one.pth").write_text("more")
-    (env.site / "one/a.py").rename(env.site / "~a.py")
+    (env.site / "one/a.py").rename(env.site / "one/~.py")
     (env.site / "one/was_file").unlink()
-    (env.site / "one/was_file/deep").mkdir(parents=True)
-    (env.site / "empty").rmdir()
-    env.python.unlink()
-    env.python.symlink_to("elsewhere")
-    (env.prefix / "model.pt").write_text("the user's")
-    journal.roll_back(entry)
-    assert contents(env) == {**before, env.prefix / "model.pt": b"the user's"}
+    shutil.rmtree(env.site / "one/data")
+    write_files(env.site, {"one/was_file/deep/b.py": "", "two/c.py": "", "two/__pycache__/c.cpython-311.pyc": ""})
+    (env.site / "one/model.pt").write_text("the user's")
+    journal.take_back(journal.unfinished())
+    assert contents(env) == {**before, env.site / "one/model.pt": b"the user's"}
+    assert (env.site / "one/data").stat().st_mode & 0o7777 == 0o2775
     assert journal.unfinished() is None

@@ -44,7 +44,7 @@ def test_the_dependency_moves_to_the_nearest_release_that_has_the_name(drifted, 
     assert env.run("import trainer").returncode == 0
 
 
-def test_a_scratch_copy_scans_only_what_differs_and_gets_no_cache_entry(drifted, fix, env, monkeypatch):
+def test_a_trial_scans_only_what_differs_and_gets_no_cache_entry(drifted, fix, env, monkeypatch):
     env.install("bystander", "1.0", {"bystander.py": "untouched = 1"})
     time.sleep(0.03)  # files that have only just changed are not cached
     scanned, real = [], summaries.summarize
@@ -59,9 +59,9 @@ def test_without_consent_the_plan_is_printed_and_nothing_changes(drifted, doctor
     done = doctor("fix", env, *RUN)
     assert done.status == 1
     assert "python train.py fails: ImportError: cannot import name 'flag'" in done.out
-    assert "This change makes it run (tried in a copy of the environment; 1 attempt" in done.out
+    assert "This change makes it run (run in a trial; 1 attempt" in done.out
     assert "  arrays  2.2 → 1.1.1\n" in done.out
-    assert "will run several times in this folder" in done.err
+    assert done.err.count("Other folders and the network are not isolated") == 1
     assert contents(env) == before
     assert not (env.prefix / ".envdoctor").exists()
     assert not list((tmp_path / "tmp").glob("envdoctor-*"))
@@ -224,25 +224,6 @@ def test_a_bug_in_the_program_is_not_blamed_on_the_environment(drifted, fix):
     assert (result["status"], result["moved"]) == (1, {})
     assert "the environment does not seem to be the cause" in result["notes"][0]
     assert fix("--attempts", "1", *RUN)["attempts"] == 1
-
-
-def test_a_command_that_fails_only_once_changes_nothing(drifted, fix):
-    program("import arrays, os\nif not os.path.exists('ran'):\n    open('ran', 'w')\n    raise SystemExit(3)")
-    result = fix("--yes", *RUN)
-    assert result["moved"] == {}
-    assert "worked without any change" in result["notes"][0]
-
-
-def test_a_run_that_survives_the_timeout_works(drifted, fix):
-    program("import trainer, time\ntime.sleep(600)")
-    assert fix("--timeout", "3", *RUN)["moved"] == {"arrays": "1.1.1"}
-
-
-def test_scripts_and_full_paths_run_in_the_copy(drifted, env, fix):
-    script = env.prefix / "bin" / "train"
-    script.write_text(f"#!{env.python}\nimport trainer\n")
-    script.chmod(0o755)
-    assert fix("--", "train")["moved"] == fix("--", env.python, "train.py")["moved"] == {"arrays": "1.1.1"}
 
 
 def test_source_is_built_only_where_that_is_allowed(index, env, fix):

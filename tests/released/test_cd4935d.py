@@ -43,7 +43,7 @@ def test_a_remembered_environment_tells_what_changed(doctor, env):
     file.parent.mkdir(parents=True)
     file.write_text(json.dumps(record))
     [since] = doctor("snapshot", env).json()["changes"]
-    assert (since["date"], list(since["changes"][0].values())) == ("2027-01-01", ["liba", "1.0", "2.0"])
+    assert (since["date"], list(since["packages"][0].values())) == ("2027-01-01", ["liba", "1.0", "2.0"])
 
 
 @pytest.mark.parametrize(

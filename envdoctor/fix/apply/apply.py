@@ -5,14 +5,16 @@ from __future__ import annotations
 import glob
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from envdoctor.fix.apply.journal import Entry, Journal
-from envdoctor.fix.processes import run_into, uninterrupted
+from envdoctor.fix.apply.journal import Change, Journal
+from envdoctor.fix.processes import running, status_within, uninterrupted
 from envdoctor.fix.resolve.installers import MAX_SECONDS, InstallerError, complaint
 from envdoctor.model.fixing import PackageChange
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
+
+_NO_JOURNAL = "nothing was changed, because the journal cannot be written"
 
 
 @frozen
@@ -23,7 +25,7 @@ class Step:
 
 @frozen
 class Application:
-    """What to run, and what the scratch copy showed that it must do. Paths are relative to the prefix."""
+    """What to run, and what the trial showed that it must do. Paths are relative to the prefix."""
 
     changes: tuple[PackageChange, ...]
     steps: tuple[Step, ...]
@@ -36,24 +38,22 @@ def apply(application: Application, prefix: str, lock: int) -> None:
     """Raises `InputError`, or passes an interruption on, after putting the environment back."""
     if listing_of(application.listing) != application.listing:
         raise InputError("nothing was changed, because something else has changed the environment since the search")
-    journal = Journal(prefix)
-    tops = {path.partition(os.sep)[0] for path in (*application.written, *application.replaced)}
-    entry = Entry(application.changes, tuple(sorted({*tops, ".lock"})))  # uv leaves that file behind
+    journal, touched = Journal(prefix), {*application.written, *application.replaced, ".lock"}  # uv leaves that file
+    begun = False
     try:
-        journal.begin(entry, application.written - application.replaced)
-    except OSError as error:
-        raise InputError(f"nothing was changed, because the journal cannot be written: {error}") from None
-    try:
+        with uninterrupted():
+            journal.begin(application.changes, touched, application.written - application.replaced)
+            begun = True
         for step in application.steps:
             _run(step, lock)
         _require_files(prefix, application)
         with uninterrupted():
-            journal.commit(entry)
+            journal.commit()
     except BaseException as error:
-        with uninterrupted():
-            roll_back(journal, entry)
+        take_back(journal, journal.unfinished())
         if isinstance(error, InstallerError | OSError):
-            raise InputError(f"the change failed, and the environment is back as it was: {error}") from None
+            outcome = "the change failed, and the environment is back as it was"
+            raise InputError(f"{outcome if begun else _NO_JOURNAL}: {error}") from None
         raise
 
 
@@ -62,10 +62,11 @@ def listing_of(folders: Iterable[str]) -> dict[str, frozenset[str]]:
     return {folder: frozenset(glob.glob("*-info", root_dir=folder)) for folder in folders}
 
 
-def roll_back(journal: Journal, entry: Entry) -> None:
+def take_back(journal: Journal, change: Change | None, spared: Collection[str] = ()) -> None:
     try:
-        if journal.unfinished():
-            journal.roll_back(entry)
+        with uninterrupted():
+            if change:
+                journal.take_back(change, spared)
     except OSError as error:
         raise InputError(
             f"the environment could not be put back ({error}); 'envdoctor fix --undo' tries again"
@@ -74,7 +75,9 @@ def roll_back(journal: Journal, entry: Entry) -> None:
 
 def _run(step: Step, lock: int) -> None:
     with tempfile.TemporaryFile() as output:
-        if run_into(output, step.argv, step.variables, seconds=MAX_SECONDS, lock=lock) != 0:
+        with running(output, step.argv, step.variables, lock=lock) as installer:
+            status = status_within(installer, MAX_SECONDS)
+        if status != 0:
             output.seek(0)
             said = complaint(output.read().decode("utf-8", "replace"))
             raise InstallerError(said or f"{os.path.basename(step.argv[0])} was stopped")

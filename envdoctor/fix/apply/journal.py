@@ -1,21 +1,23 @@
-"""The journal: an environment's files as they were, so that a change can be taken back without any installer.
+"""The journal: the files that a change touches, as they were, so that it can be taken back without any installer.
 
-Before a change, every file is hard-linked into `.envdoctor/pending`. Afterwards only the files that it replaced
-are kept, in `.envdoctor/undo`. Putting them back needs no network and next to no free space. A folder counts only
-once its `journal.json` exists, and restoring can be repeated, so the process may be killed at any point.
+Before a change they are hard-linked into `.envdoctor/pending`, which is renamed to `.envdoctor/undo` afterwards.
+Putting them back needs no network and next to no free space. A folder counts only once its `journal.json` exists, and
+restoring can be repeated, so the process may be killed at any point.
 """
 
 from __future__ import annotations
 
 import contextlib
-import filecmp
 import json
 import os
 import shutil
-from collections.abc import Collection, Mapping
+import stat
+import sys
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from envdoctor.fix import trees
+from envdoctor.fix.records import Record, records_in
 from envdoctor.model.codec import decode, encode
 from envdoctor.model.fixing import PackageChange
 from envdoctor.util.atomic import write_atomically
@@ -23,117 +25,177 @@ from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
 
 _PENDING, _UNDO, _RECORD, _FILES = "pending", "undo", "journal.json", "files"
+_LEFTOVERS = ("~", ".tmp")  # how the names of pip's and uv's temporary files begin
+
+
+@frozen
+class Folder:
+    """A folder on the way to a touched file, as it was."""
+
+    path: str
+    mode: int = 0o755
+    user: int = -1
+    group: int = -1
+    link: str | None = None  # where it led, if it was a symbolic link
 
 
 @frozen
 class Entry:
+    """Paths are relative to the prefix."""
+
     changes: tuple[PackageChange, ...] = ()
-    tops: tuple[str, ...] = ()  # names in the prefix that the change writes to, beside the usual ones
-    added: tuple[str, ...] = ()  # of a finished change: the paths that were not there before
+    added: tuple[str, ...] = ()  # the files and folders that the change may write, and that were not there
+    folders: tuple[Folder, ...] | None = None  # None in the first format
+
+
+@frozen
+class Change:
+    """A change that the journal can take back."""
+
+    entry: Entry
+    finished: bool
+    saved: str  # the folder that holds the earlier files
+    moment: float  # when it was begun, or finished
+
+    def old_records(self) -> list[Record]:
+        return list(records_in(self.saved))
 
 
 class Journal:
     """Use it only while holding the environment's lock."""
 
     def __init__(self, prefix: str) -> None:
-        self._prefix = prefix
+        self.prefix = prefix
         self._home = os.path.join(prefix, trees.STATE_FOLDER)
 
-    def unfinished(self) -> Entry | None:
+    def unfinished(self) -> Change | None:
         """Return the change that was begun, and neither finished nor taken back."""
         return self._read(_PENDING)
 
-    def last(self) -> Entry | None:
+    def last(self) -> Change | None:
         return self._read(_UNDO)
 
-    def begin(self, entry: Entry, overwritten: Collection[str] = ()) -> None:
-        """Save the environment. `overwritten` are files that the installer may write into without removing them."""
+    def begin(self, changes: Iterable[PackageChange], touched: Iterable[str], overwritten: Collection[str]) -> None:
+        """Save the touched files. `overwritten` are those that an installer may write into without removing them."""
         self._discard(_PENDING)
         saved = self._path(_PENDING, _FILES)
+        files = {path for path in touched if not trees.is_folder(self._at(path))}
+        above = {folder for path in files for folder in trees.parents(path)}
+        there = {path for path in (*files, *above) if os.path.lexists(self._at(path))}
         try:
             os.makedirs(saved)
-            for path, kind in self._present(entry).items():
-                source, target = os.path.join(self._prefix, path), os.path.join(saved, path)
-                if kind == "file" and (path in overwritten or trees.is_edited_in_place(path)):
-                    shutil.copy2(source, target)
+            for path in files & there:
+                os.makedirs(os.path.dirname(os.path.join(saved, path)), exist_ok=True)
+                if path in overwritten or trees.is_edited_in_place(path):
+                    shutil.copy2(self._at(path), os.path.join(saved, path), follow_symlinks=False)
                 else:
-                    trees.duplicate(source, target, kind)
-            self._write(_PENDING, entry)
+                    trees.link_or_copy(self._at(path), os.path.join(saved, path))
+            folders = tuple(map(self._folder, sorted((above - files) & there)))
+            entry = Entry(tuple(changes), tuple(sorted((files | above) - there)), folders)
+            write_atomically(self._path(_PENDING, _RECORD), json.dumps(encode(entry)).encode())
         except BaseException:
             self._discard(_PENDING)
             raise
 
-    def commit(self, entry: Entry) -> None:
-        """Finish the change, and keep what `undo` needs."""
-        added, replaced = self._difference(entry)
+    def commit(self) -> None:
+        """Finish the change, and keep what is needed to undo it."""
         self._discard(_UNDO)
-        kept = self._path(_UNDO, _FILES)
-        os.makedirs(kept)
-        for path, kind in replaced.items():
-            os.makedirs(os.path.dirname(os.path.join(kept, path)), exist_ok=True)
-            trees.duplicate(self._path(_PENDING, _FILES, path), os.path.join(kept, path), kind)
-        self._write(_UNDO, replace(entry, added=tuple(added)))
-        self._discard(_PENDING)
+        os.rename(self._path(_PENDING), self._path(_UNDO))
+        os.utime(self._path(_UNDO, _RECORD))
 
-    def roll_back(self, entry: Entry) -> None:
-        """Take back an unfinished change."""
-        self._restore(*self._difference(entry), self._path(_PENDING, _FILES))
-        self._discard(_PENDING)
-
-    def undo(self, entry: Entry) -> None:
-        """Take back the last finished change. Files that it did not touch stay as they are now."""
-        kept = self._path(_UNDO, _FILES)
-        backwards = Entry(tuple(replace(c, old=c.new, new=c.old) for c in entry.changes), entry.tops)
-        self.begin(backwards)
+    def take_back(self, change: Change, spared: Collection[str] = ()) -> None:
+        """Remove what the change wrote, and put back what it replaced, but for the `spared` files."""
+        saved = self.saved_files(change).difference(spared)
+        gone = {*saved, *change.entry.added, *self._files_of_new_releases(change)}.difference(spared)
+        gone |= trees.bytecode_of(self.prefix, gone)
+        if not change.finished:
+            self._restore(change, saved, gone)
+            self._discard(_PENDING)
+            return
+        self.begin((one.reversed() for one in change.entry.changes), gone, ())
         try:
-            self._restore(entry.added, trees.list_tree(kept, os.listdir(kept)), kept)
+            self._restore(change, saved, gone)
         except BaseException:
-            self.roll_back(backwards)
+            if undoing := self.unfinished():
+                self.take_back(undoing)
             raise
-        self._discard(_PENDING)
         self._discard(_UNDO)
+        self._discard(_PENDING)
 
-    def _present(self, entry: Entry) -> dict[str, trees.Kind]:
-        return trees.list_tree(self._prefix, [*trees.top_entries(self._prefix), *entry.tops])
+    def saved_files(self, change: Change) -> set[str]:
+        if change.entry.folders is None and not change.finished:  # that format saved the whole environment
+            names = {one.name for one in change.entry.changes}
+            listed = {path for record in change.old_records() if record.name in names for path in record.files()}
+            return {path for path in listed if os.path.lexists(os.path.join(change.saved, path))}
+        return {path for path, kind in trees.list_tree(change.saved).items() if kind != "folder"}
 
-    def _difference(self, entry: Entry) -> tuple[list[str], dict[str, trees.Kind]]:
-        """Return the paths that are new since `begin`, and the saved ones that are gone or changed."""
-        saved = self._path(_PENDING, _FILES)
-        before, now = trees.list_tree(saved, os.listdir(saved)), self._present(entry)
-        added = [path for path, kind in now.items() if before.get(path) != kind]
-        replaced = {
-            path: kind
-            for path, kind in before.items()
-            if now.get(path) != kind or not _same(os.path.join(saved, path), os.path.join(self._prefix, path), kind)
-        }
-        return added, replaced
+    def _files_of_new_releases(self, change: Change) -> set[str]:
+        """Return what the installer says that it wrote, which may be more than the trial showed."""
+        new = {one.name: one.new for one in change.entry.changes if one.new != one.old}
+        records = (record for record in records_in(self.prefix) if record.has_version(new.get(record.name)))
+        return {path for record in records for path in record.files()}
 
-    def _restore(self, added: Collection[str], replaced: Mapping[str, trees.Kind], saved: str) -> None:
+    def _restore(self, change: Change, saved: Collection[str], gone: Collection[str]) -> None:
         """Remove first, which makes room on a full disk."""
-        folders = {path for path in (*added, *replaced) if _is_folder(os.path.join(self._prefix, path))}
-        files = (path for path, kind in replaced.items() if kind != "folder")
-        trees.remove_files(self._prefix, {*added, *files} - folders)
-        trees.remove_empty_folders(self._prefix, folders.intersection(added))
-        for path, kind in replaced.items():
-            target = os.path.join(self._prefix, path)
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            trees.duplicate(os.path.join(saved, path), target, kind)
+        earlier = {folder.path: folder for folder in change.entry.folders or ()}
+        above = {folder for path in gone for folder in trees.parents(path)}
+        if not change.finished:
+            self._remove_leftovers(above, change.moment)
+        for path in gone:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                if not trees.is_folder(self._at(path)):
+                    os.unlink(self._at(path))
+        # An empty folder could be imported as a namespace package.
+        for path in sorted({*above, *gone}, key=len, reverse=True):
+            if path not in earlier or earlier[path].link:
+                with contextlib.suppress(OSError):
+                    os.rmdir(self._at(path))
+        needed = {folder for path in saved for folder in trees.parents(path)}
+        for path in sorted({*needed, *earlier}):
+            self._make(earlier.get(path), self._at(path))
+        for path in saved:
+            trees.link_or_copy(os.path.join(change.saved, path), self._at(path))
+
+    def _remove_leftovers(self, folders: Iterable[str], since: float) -> None:
+        """Remove what a killed installer had moved aside or half written."""
+        for folder in filter(os.path.isdir, map(self._at, folders)):
+            for path in (os.path.join(folder, name) for name in os.listdir(folder) if name.startswith(_LEFTOVERS)):
+                if os.lstat(path).st_ctime >= since:
+                    shutil.rmtree(path) if trees.is_folder(path) else os.unlink(path)
+
+    def _folder(self, path: str) -> Folder:
+        found, link = os.stat(self._at(path)), os.path.islink(self._at(path))
+        folder = Folder(path, stat.S_IMODE(found.st_mode), found.st_uid, found.st_gid)
+        return replace(folder, link=os.readlink(self._at(path))) if link else folder
+
+    def _make(self, folder: Folder | None, path: str) -> None:
+        """Make a folder as it was. One that is there keeps a mode that only its owner could change."""
+        if folder and folder.link and not os.path.lexists(path):
+            os.symlink(folder.link, path)
+        os.makedirs(os.path.realpath(path), exist_ok=True)
+        if folder and sys.platform != "win32":
+            for user in (folder.user, -1):  # only root may give a folder away
+                with contextlib.suppress(PermissionError):
+                    os.chown(path, user, folder.group)
+            with contextlib.suppress(PermissionError):
+                os.chmod(path, folder.mode)
+
+    def _at(self, path: str) -> str:
+        return os.path.join(self.prefix, path)
 
     def _path(self, *parts: str) -> str:
         return os.path.join(self._home, *parts)
 
-    def _read(self, name: str) -> Entry | None:
+    def _read(self, name: str) -> Change | None:
         path = self._path(name, _RECORD)
         try:
             with open(path, "rb") as file:
-                return decode(Entry, json.load(file))
+                entry = decode(Entry, json.load(file))
+            return Change(entry, name == _UNDO, self._path(name, _FILES), os.path.getmtime(path))
         except FileNotFoundError:
             return None
         except (OSError, ValueError, InputError) as error:
             raise InputError(f"the journal {path} cannot be read ({error}); remove its folder to go on") from None
-
-    def _write(self, name: str, entry: Entry) -> None:
-        write_atomically(self._path(name, _RECORD), json.dumps(encode(entry)).encode())
 
     def _discard(self, name: str) -> None:
         """The record goes first: with it, a folder that is half removed would be taken for a whole one."""
@@ -142,13 +204,3 @@ class Journal:
         shutil.rmtree(self._path(name), ignore_errors=True)
         with contextlib.suppress(OSError):
             os.rmdir(self._home)
-
-
-def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)
-
-
-def _same(one: str, other: str, kind: trees.Kind) -> bool:
-    if kind == "link":
-        return os.readlink(one) == os.readlink(other)
-    return kind == "folder" or os.path.samefile(one, other) or filecmp.cmp(one, other, shallow=False)

@@ -1,0 +1,87 @@
+"""`uv run`, `poetry run`, `conda run` and their like: which environment they choose, and what they start in it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from envdoctor.targets.live import python_in, shell_python
+from envdoctor.util.child import run_child
+from envdoctor.util.errors import InputError
+from envdoctor.util.records import frozen
+
+_CONDA = ("conda", "mamba", "micromamba")
+_ASKING = {"poetry": ("env", "info", "--executable"), "pdm": ("info", "--python"), "pipenv": ("--py",)}
+_FOLDERS = ("--project", "--directory", "-C", "-P")
+_WITH_VALUE = (
+    *_FOLDERS, "-n", "--name", "-p", "--prefix", "--python", "-r", "--root-prefix", "--cwd", "--extra", "--no-extra",
+    "--group", "--no-group", "--only-group", "--package", "--env-file", "--index", "--default-index", "--cache-dir",
+)  # fmt: skip
+_OF_ANOTHER_ENVIRONMENT = ("--with", "-w", "--with-editable", "--with-requirements", "--isolated", "--script", "-s")
+
+
+@frozen
+class Runner:
+    python: str
+    command: tuple[str, ...]  # what it starts
+    argv: tuple[str, ...]  # the whole command, with a conda environment named by its path
+
+
+def find_runner(argv: Sequence[str]) -> Runner | None:
+    """Return `None` for any other command. No environment is made or changed. Raises `InputError`."""
+    tool = os.path.basename(argv[0]).removesuffix(".exe")
+    if tool not in (*_CONDA, *_ASKING, "uv") or "run" not in argv:
+        return None
+    options, command = _options(list(argv[1:]))
+    if not command:
+        raise InputError(f"'{tool} run' names no command")
+    if tool in _CONDA:
+        chosen = [word for option in options.items() for word in option if word]
+        python = _ask([argv[0], "run", *chosen, "python", "-I", "-B", "-c", "import sys; print(sys.executable)"])
+        prefix = os.path.dirname(python).removesuffix("/bin")
+        others = (option for option in options.items() if option[0] not in ("-n", "--name", "-p", "--prefix"))
+        by_path = (argv[0], "run", "-p", prefix, *(word for option in others for word in option if word), *command)
+        return Runner(python, tuple(command), by_path)
+    folder = next((options[name] for name in _FOLDERS if name in options), ".")
+    python = _uv_python(Path(folder).resolve(), options, command) if tool == "uv" else ""
+    python = python or _ask([argv[0], *_ASKING[tool]], folder)
+    as_python = ["python", "-m"] if {"-m", "--module"} & options.keys() else ["python"] * command[0].endswith(".py")
+    return Runner(python, (*as_python, *command), tuple(argv))
+
+
+def _options(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Return the tool's own options, before and after `run`, and the words after them."""
+    options: dict[str, str] = {}
+    words.remove("run")
+    while words and words[0].startswith("-") and (word := words.pop(0)) != "--":
+        name, equals, value = word.partition("=")
+        options[name] = words.pop(0) if name in _WITH_VALUE and not equals and words else value
+    return options, words
+
+
+def _uv_python(folder: Path, options: dict[str, str], command: Sequence[str]) -> str:
+    script = Path(command[0])
+    inline = script.suffix == ".py" and script.is_file() and b"# /// script" in script.read_bytes()
+    if inline or not options.keys().isdisjoint(_OF_ANOTHER_ENVIRONMENT):
+        raise InputError("uv runs this in a temporary environment of its own, so make one with 'envdoctor fix --new'")
+    above = [folder, *folder.parents]
+    roots = [one for name in ("uv.lock", "pyproject.toml") for one in above if (one / name).is_file()]
+    active = os.environ.get("VIRTUAL_ENV")
+    if roots and "--no-project" not in options and not (active and "--active" in options):
+        prefix = roots[0] / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        if not prefix.is_dir():
+            raise InputError(f"there is no environment at {prefix} yet; make it with 'uv sync'")
+        return python_in(str(prefix))
+    nearest = active or next((str(one / ".venv") for one in above if (one / ".venv").is_dir()), None)
+    return python_in(nearest) if nearest else shell_python()
+
+
+def _ask(argv: Sequence[str], folder: str | None = None) -> str:
+    try:
+        done = run_child(argv, 120, cwd=folder)
+    except OSError as error:
+        raise InputError(f"cannot run {argv[0]}: {error.strerror}") from None
+    if python := next(filter(os.path.isfile, reversed(done.stdout.strip().splitlines())), None):
+        return python
+    raise InputError(f"{argv[0]} did not name its environment's Python: {' '.join(done.stderr.split())[-300:]}")
