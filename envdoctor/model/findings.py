@@ -7,6 +7,7 @@ from typing import Literal
 
 from envdoctor.model.causes import Cause
 from envdoctor.model.fixes import Fix
+from envdoctor.model.location import Location as Location
 from envdoctor.util.records import frozen
 
 Severity = Literal["error", "warning", "note"]
@@ -15,17 +16,6 @@ Verdict = Literal["environment", "not-environment", "unknown"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")  # most severe first
 MAX_SUBJECTS = 5
 PROJECT = "project"  # the subject, and the owner, of the user's own files
-
-
-@frozen
-class Location:
-    """A place in a text file."""
-
-    path: str
-    line: int | None = None  # from 1
-
-    def __str__(self) -> str:
-        return f"{self.path}:{self.line}" if self.line else self.path
 
 
 @frozen

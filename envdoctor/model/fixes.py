@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from envdoctor.model.packages import Package
+from envdoctor.model.project import ProjectFile
 from envdoctor.util.records import frozen
-
-if TYPE_CHECKING:
-    from envdoctor.model.project import ProjectFile
 
 
 @frozen

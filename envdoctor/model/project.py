@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.util.records import frozen
 
 ProjectFormat = Literal["requirements", "pyproject", "setup.cfg", "setup.py", "environment.yml", "Pipfile", "lock"]
