@@ -7,7 +7,9 @@ from typing import Literal
 from envdoctor.model.location import Location
 from envdoctor.util.records import frozen
 
-ProjectFormat = Literal["requirements", "pyproject", "setup.cfg", "setup.py", "environment.yml", "Pipfile", "lock"]
+ProjectFormat = Literal[
+    "requirements", "pyproject", "setup.cfg", "setup.py", "environment.yml", "Pipfile", "lock", "script"
+]
 ProjectTool = Literal["pip", "uv", "poetry", "pdm", "pipenv", "pixi", "conda"]
 
 

@@ -33,6 +33,12 @@ def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
 
+def series_of(version: Version) -> tuple[int, ...]:
+    """Return the part of a version that changes when its interface does: 1.26 of 1.26.4, but all of 0.0.184."""
+    release = (*version.release, 0, 0)
+    return release[:3] if release[:2] == (0, 0) else release[:2]
+
+
 def satisfies(version: str | None, specifier: str) -> bool | None:
     """Return whether the version is in the range, or `None` if either is invalid. Pre-releases count."""
     from packaging.specifiers import SpecifierSet  # slow to import, and often not needed

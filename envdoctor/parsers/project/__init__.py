@@ -10,7 +10,8 @@ from envdoctor.model.files import FileView
 from envdoctor.model.project import ProjectFile, ProjectFormat
 from envdoctor.parsers.project.builder import Builder, Reader
 from envdoctor.parsers.project.environment import read_environment
-from envdoctor.parsers.project.pyproject import read_pipfile, read_pyproject
+from envdoctor.parsers.project.origins import Origins
+from envdoctor.parsers.project.pyproject import read_pipfile, read_pyproject, read_script
 from envdoctor.parsers.project.requirements import read_requirements
 from envdoctor.parsers.project.setuptools import read_setup_cfg, read_setup_py
 from envdoctor.util.encoding import decode_text
@@ -24,6 +25,7 @@ _READERS: dict[ProjectFormat, Callable[[Builder, str], None]] = {
     "setup.py": read_setup_py,
     "environment.yml": read_environment,
     "Pipfile": read_pipfile,
+    "script": read_script,
 }
 _SECTIONS: dict[ProjectFormat, str] = {
     "pyproject": r"project|tool\.poetry(?:\.dependencies)?|dependency-groups",
@@ -34,9 +36,14 @@ _SECTIONS: dict[ProjectFormat, str] = {
 
 def read_project_file(path: str, format: ProjectFormat, text: str, read: Reader) -> ProjectFile:
     """Parse a project file and those that it includes. Raises `InputError` if its own syntax is invalid."""
+    return read_with_origins(path, format, text, read)[0]
+
+
+def read_with_origins(path: str, format: ProjectFormat, text: str, read: Reader) -> tuple[ProjectFile, Origins]:
+    """Like `read_project_file`, for an installer: also return where the packages come from."""
     builder = Builder(ProjectFile(path, format), read)
     _READERS[format](builder, text)
-    return builder.build()
+    return builder.build(), builder.origins
 
 
 def read_project_text(view: FileView, path: str) -> str:

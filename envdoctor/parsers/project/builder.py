@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from envdoctor.model.findings import Location
 from envdoctor.model.project import PackageIndex, ProjectFile, ProjectRequirement, Unread
 from envdoctor.parsers.listings.requirements import archive_package, public_url
+from envdoctor.parsers.project.origins import Address, Origins
+from envdoctor.specs import ranges
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.util.text import unique
 
@@ -26,8 +28,16 @@ class Builder:
     indexes: list[PackageIndex] = field(default_factory=list)
     unread: list[Unread] = field(default_factory=list)
     included: set[tuple[str, Kind, str | None]] = field(default_factory=set)  # each path with its kind and group
+    origins: Origins = field(default_factory=Origins)
 
-    def add(self, line: str, location: Location, group: str | None = None, kind: Kind = "requirement") -> None:
+    def add(
+        self,
+        line: str,
+        location: Location,
+        group: str | None = None,
+        kind: Kind = "requirement",
+        hashes: Sequence[str] = (),
+    ) -> None:
         """Add a PEP 508 line."""
         parsed = parse_valid_requirement(line) if len(line) <= MAX_LINE else None
         if parsed is None:
@@ -39,6 +49,11 @@ class Builder:
         self.requirements.append(
             ProjectRequirement(parsed.name, location, specifier, kind, parsed.extras, parsed.marker, group, url)
         )
+        if parsed.url and not group:
+            address = Address(parsed.url, location, parsed.name, parsed.extras, parsed.marker, hashes=tuple(hashes))
+            self.origins.addresses.append(address)
+        elif hashes:
+            self.origins.hashes.setdefault((parsed.name, ranges.exact(specifier) or ""), []).extend(hashes)
 
     def set_python(self, specifier: str | None, line: int | None) -> None:
         if specifier:

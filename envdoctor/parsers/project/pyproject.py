@@ -12,6 +12,7 @@ from envdoctor.parsers.listings.locks.flat import pipenv_entry
 from envdoctor.parsers.listings.requirements import public_url
 from envdoctor.parsers.listings.values import Table, table, tables, text, texts
 from envdoctor.parsers.project.builder import Builder, Kind
+from envdoctor.parsers.project.origins import Address, Assignment, NamedIndex, url_of
 from envdoctor.parsers.project.positions import Positions
 from envdoctor.parsers.project.requirements import include
 from envdoctor.specs.poetry import to_specifiers
@@ -21,6 +22,7 @@ from envdoctor.util.toml import parse_toml
 
 _TOOLS: tuple[ProjectTool, ...] = ("poetry", "pdm", "uv")
 _DIRECT = ("git", "url", "path", "file")
+_SCRIPT_BLOCK = re.compile(r"^# /// script\n((?:#(?: .*)?\n)*?)# ///$", re.MULTILINE)
 _CLAUSE = re.compile(r"([<>=!~]+)([^,]+)")
 
 
@@ -54,7 +56,24 @@ def read_pyproject(builder: Builder, source: str) -> None:
     for file in files:
         include(builder, file, Location(builder.file.path, positions.text(file)), None)
     _read_poetry(builder, table(tools, "poetry"), positions)
-    _read_uv_sources(builder, table(tools, "uv"))
+    _read_uv_sources(builder, table(tools, "uv"), positions)
+    stated = files or "poetry" in tools or (project and "dependencies" not in texts(project, "dynamic"))
+    builder.origins.builds_itself = not stated
+
+
+def read_script(builder: Builder, source: str) -> None:
+    """Read a script's inline metadata. https://peps.python.org/pep-0723/"""
+    block = _SCRIPT_BLOCK.search(source.replace("\r\n", "\n"))
+    if block is None:
+        raise InputError("it has no '# /// script' block that lists its dependencies")
+    # Empty lines stand in for the code above, so that the line numbers stay.
+    metadata = "\n" * block.string.count("\n", 0, block.start(1)) + re.sub(r"(?m)^# ?", "", block[1])
+    document, positions = _parse(metadata), Positions(metadata)
+    builder.file = replace(builder.file, tool="uv")
+    builder.set_python(text(document, "requires-python"), positions.key("requires-python"))
+    for requirement in texts(document, "dependencies"):
+        builder.add(requirement, Location(builder.file.path, positions.text(requirement)))
+    _read_uv_sources(builder, _at(document, "tool.uv"), positions)
 
 
 def read_pipfile(builder: Builder, source: str) -> None:
@@ -72,9 +91,10 @@ def read_pipfile(builder: Builder, source: str) -> None:
                     package.key, location, specifier, "requirement", package.extras, marker or "", group, package.url
                 )
             )
-    for index in tables(document, "source"):
-        users = [name for name, value in table(document, "packages").items() if _names_index(value, "index", index)]
-        _add_index(builder, index, users, explicit=True)
+            if isinstance(value, dict) and not group:
+                _add_address(builder, name, value, location, marker or "")
+    for number, index in enumerate(tables(document, "source")):
+        _add_index(builder, index, table(document, "packages"), "index", explicit=True, default=number == 0)
 
 
 def _parse(source: str) -> Table:
@@ -109,7 +129,9 @@ def _read_poetry(builder: Builder, poetry: Table, positions: Positions) -> None:
                 if name == "python":
                     builder.set_python(specifier, line)
                     continue
-                url = text(entry, *_DIRECT)
+                url, marker = text(entry, *_DIRECT), " and ".join(_poetry_markers(entry))
+                if not group:
+                    _add_address(builder, name, entry, location, marker)
                 builder.requirements.append(
                     ProjectRequirement(
                         normalize(name),
@@ -117,14 +139,14 @@ def _read_poetry(builder: Builder, poetry: Table, positions: Positions) -> None:
                         specifier,
                         "requirement" if group else kind,
                         tuple(map(normalize, texts(entry, "extras"))),
-                        " and ".join(_poetry_markers(entry)),
+                        marker,
                         group or ("optional" if entry.get("optional") is True else None),
                         url and public_url(url),
                     )
                 )
     for index in tables(poetry, "source"):
-        users = [name for name, value in table(poetry, "dependencies").items() if _names_index(value, "source", index)]
-        _add_index(builder, index, users, explicit=text(index, "priority") == "explicit")
+        explicit = text(index, "priority") == "explicit"
+        _add_index(builder, index, table(poetry, "dependencies"), "source", explicit=explicit, default=False)
 
 
 def _poetry_markers(entry: Table) -> Iterator[str]:
@@ -141,33 +163,49 @@ def _python_marker(operator: str, version: str) -> str:
     return f"{'python_full_version' if version.count('.') > 1 else 'python_version'} {operator} '{version}'"
 
 
-def _read_uv_sources(builder: Builder, uv: Table) -> None:
+def _read_uv_sources(builder: Builder, uv: Table, positions: Positions) -> None:
     """https://docs.astral.sh/uv/concepts/projects/dependencies/#dependency-sources"""
     sources = table(uv, "sources")
-    direct = {
-        normalize(name): public_url(text(source, *_DIRECT) or ".")
-        for name in sources
-        for source in tables(sources, name)
-        if "index" not in source
-    }
+    direct = {}
+    for name in sources:
+        location = Location(builder.file.path, positions.key(name, positions.section("tool.uv.sources")))
+        for source in (source for source in tables(sources, name) if "index" not in source):
+            direct[normalize(name)] = public_url(text(source, *_DIRECT) or ".")
+            _add_address(builder, name, source, location, text(source, "marker") or "")
     builder.requirements[:] = [replace(line, url=direct.get(line.name, line.url)) for line in builder.requirements]
     for index in tables(uv, "index"):
-        users = [name for name, value in sources.items() if _names_index(value, "index", index)]
-        _add_index(builder, index, users, explicit=index.get("explicit") is True, default=index.get("default") is True)
+        _add_index(
+            builder,
+            index,
+            sources,
+            "index",
+            explicit=index.get("explicit") is True,
+            default=index.get("default") is True,
+        )
 
 
-def _names_index(entry: object, key: str, index: Table) -> bool:
-    """Return whether a package always comes from the index. One that does so under a marker or an extra does not."""
-    entry = entry[0] if isinstance(entry, list) and len(entry) == 1 else entry
-    if not isinstance(entry, dict) or entry.keys() & {"marker", "extra", "group"}:
-        return False
-    return key in entry and entry[key] == index.get("name")
+def _add_address(builder: Builder, name: str, source: Table, location: Location, marker: str) -> None:
+    if (url := url_of(source)) and not source.keys() & {"extra", "group"}:
+        editable = source.get("editable") is True or source.get("develop") is True
+        builder.origins.addresses.append(Address(url, location, normalize(name), (), marker, editable))
 
 
-def _add_index(builder: Builder, index: Table, users: list[str], *, explicit: bool, default: bool = False) -> None:
-    """An `explicit` index serves only the packages that name it."""
-    url = public_url(text(index, "url") or "")
-    if url and users:
-        builder.indexes.append(PackageIndex(url, "index-url", tuple(map(normalize, users))))
-    if url and not explicit:
+def _add_index(builder: Builder, index: Table, packages: Table, key: str, *, explicit: bool, default: bool) -> None:
+    """Add an index, and those of `packages` that name it under `key`. An `explicit` index serves only them."""
+    written = text(index, "url")
+    if written is None:
+        return
+    named = NamedIndex(written, text(index, "name") or "", explicit, default, text(index, "format") == "flat")
+    users = [
+        Assignment(normalize(name), named, text(entry, "marker", "markers") or "")
+        for name in packages
+        for entry in tables(packages, name)
+        if entry.get(key) == named.name and not entry.keys() & {"extra", "group"}
+    ]
+    builder.origins.indexes.append(named)
+    builder.origins.assignments += users
+    url = public_url(written)
+    if always := tuple(user.package for user in users if not user.marker):
+        builder.indexes.append(PackageIndex(url, "index-url", always))
+    if not explicit:
         builder.indexes.append(PackageIndex(url, "index-url" if default else "extra-index-url"))

@@ -15,12 +15,19 @@ from envdoctor.model.findings import Location
 from envdoctor.model.project import ProjectRequirement
 from envdoctor.parsers.listings.requirements import index_of, parse_option, parse_requirement_line, points_to_location
 from envdoctor.parsers.project.builder import Builder, Kind
+from envdoctor.parsers.project.origins import Address
 from envdoctor.specs.conda import parse_spec
+from envdoctor.specs.versions import normalize
 
 MAX_INCLUDES = 100
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _CONDA_EXPORT = re.compile(r"[\w.-]+=[^=\s]+=\S+")
+_HASH = re.compile(r"\s--hash[= ]\s*(\w+:\w+)")
+_OWN_OPTIONS = re.compile(r"\s+--?[a-zA-Z]")
+_EDITABLE = re.compile(r"-e\s*|--editable[ =]\s*")
+_ADDRESS = re.compile(r"""(?:([\w.-]+)(?:\[([^\]]*)\])?\s*@\s*(?=[\w+]+:/|[./]))?["']?(.*?)["']?(?:\[([\w ,.-]*)\])?""")
+_LONG_NAMES = {"-i": "index-url", "-f": "find-links", "--pypi-url": "index-url"}
 _INCLUDES: dict[str, Kind] = {"requirement": "requirement", "constraint": "constraint"}
 
 
@@ -38,9 +45,12 @@ def add_line(builder: Builder, line: str, location: Location, group: str | None,
     option = parse_option(line)
     if option and option.name in _INCLUDES:
         include(builder, option.value, location, group, _INCLUDES[option.name])
-    elif index := index_of(line):
-        builder.indexes.append(index)
-    elif points_to_location(line):
+    elif line.startswith("-") and not _EDITABLE.match(line):
+        builder.indexes += filter(None, [index_of(line)])
+        builder.origins.options += ((name, value, location) for name, value in _options(line))
+    elif _EDITABLE.match(line) or points_to_location(_OWN_OPTIONS.split(line)[0].partition(";")[0].strip()):
+        if kind == "requirement" and not group:
+            builder.origins.addresses.append(_address(line, location))
         # A folder or a repository has a name only if `#egg=` or the file name gives one.
         if parsed := parse_requirement_line(line):
             package, marker = parsed
@@ -51,8 +61,31 @@ def add_line(builder: Builder, line: str, location: Location, group: str | None,
     elif _CONDA_EXPORT.fullmatch(line):  # `conda list --export > requirements.txt` is common
         builder.file = replace(builder.file, tool="conda")
         add_conda_spec(builder, line, location, group)
-    elif not line.startswith("-"):
-        builder.add(re.split(r"\s+--?[a-zA-Z]", line)[0], location, group, kind)
+    else:
+        requirement, *options = _OWN_OPTIONS.split(line)
+        builder.add(requirement, location, group, kind, _HASH.findall(line))
+        if options:
+            own = _options(line[len(requirement) :])
+            builder.origins.options += ((name, value, location) for name, value in own if name != "hash")
+
+
+def _options(line: str) -> Iterator[tuple[str, str]]:
+    """Yield each option of a line by its long name, with its value or an empty string."""
+    for part in re.split(r"\s+(?=--?[a-zA-Z])", line.strip()):
+        name, value = re.split(r"(?<=^-[a-zA-Z])|[\s=]|$", part, maxsplit=1)
+        yield _LONG_NAMES.get(name, name.lstrip("-")), value.strip().strip("\"'")
+
+
+def _address(line: str, location: Location) -> Address:
+    editable = _EDITABLE.match(line)
+    written = _OWN_OPTIONS.split(line[editable.end() if editable else 0 :])[0]
+    written, *marker = re.split(r";(?=\s)|\s;" if "://" in written else ";", written, maxsplit=1)
+    found = _ADDRESS.fullmatch(written.strip())
+    name, own_extras, url, extras = found.groups() if found else (None, None, written, None)
+    url = re.sub(r"#egg=[^&]*$|(?<=#)egg=[^&]*&|&egg=[^&]*", "", url)  # the build says the name, and may differ
+    names = tuple(map(normalize, (own_extras or extras or "").replace(",", " ").split()))
+    hashes = tuple(_HASH.findall(line))
+    return Address(url, location, name and normalize(name), names, "".join(marker).strip(), bool(editable), hashes)
 
 
 def add_conda_spec(builder: Builder, text: str, location: Location, group: str | None = None) -> None:

@@ -27,6 +27,7 @@ def read_setup_cfg(builder: Builder, text: str) -> None:
     except configparser.Error as error:
         raise InputError(f"not a valid setup.cfg ({type(error).__name__})") from None
     positions = Positions(text)
+    builder.origins.builds_itself = not config.has_option("options", "install_requires")
     builder.file = replace(builder.file, name=normalize(config.get("metadata", "name", fallback="")) or None)
     builder.set_python(config.get("options", "python_requires", fallback=None), positions.key("python_requires"))
     extras = config.items("options.extras_require") if config.has_section("options.extras_require") else []
@@ -49,6 +50,7 @@ def read_setup_py(builder: Builder, text: str) -> None:
             tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError("not valid Python") from None
+    builder.origins.builds_itself = True
     nodes = list(ast.walk(tree))
     uses = Counter(node.id for node in nodes if isinstance(node, ast.Name))
     constants = {

@@ -9,12 +9,9 @@ from envdoctor.model.findings import Location
 from envdoctor.model.machine import Machine
 from envdoctor.model.project import ProjectFile, ProjectRequirement, Unread
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.parsers.listings.platforms import Platform
-from envdoctor.parsers.listings.resolutions import Selection, TargetEnvironment
 from envdoctor.parsers.project import read_project_file, read_project_text
-from envdoctor.parsers.project.locks import read_project_lock
+from envdoctor.parsers.project.locks import read_project_lock, target_of
 from envdoctor.probes.project.discovery import Candidate
-from envdoctor.specs.markers import os_of
 from envdoctor.util.errors import InputError
 
 
@@ -38,7 +35,9 @@ def _read(machine: Machine, candidate: Candidate, snapshot: Snapshot) -> Project
 
     try:
         if candidate.format == "lock":
-            return read_project_lock(candidate.path, candidate.tool, read(candidate.path), _here(snapshot))
+            return read_project_lock(
+                candidate.path, candidate.tool, read(candidate.path), target_of(snapshot.interpreter)
+            )
         return read_project_file(candidate.path, candidate.format, read(candidate.path), read)
     except (OSError, InputError) as error:
         reason = f"cannot be read: {error.strerror if isinstance(error, OSError) else error}"
@@ -47,13 +46,3 @@ def _read(machine: Machine, candidate: Candidate, snapshot: Snapshot) -> Project
 
 def _adjusted(line: ProjectRequirement, candidate: Candidate) -> ProjectRequirement:
     return replace(line, group=line.group or candidate.group, kind="constraint" if candidate.constraints else line.kind)
-
-
-def _here(snapshot: Snapshot) -> TargetEnvironment:
-    interpreter = snapshot.interpreter
-    markers = dict(interpreter.markers)
-    os, machine = os_of(markers.get("sys_platform")), markers.get("platform_machine")
-    environment = posixpath.basename(interpreter.prefix or "") if interpreter.kind == "pixi" else ""
-    return TargetEnvironment(
-        Platform(os, machine) if os and machine else None, interpreter.version, Selection(environment)
-    )
