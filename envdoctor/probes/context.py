@@ -8,8 +8,9 @@ from envdoctor.binary.binaries import Binaries
 from envdoctor.model.findings import Skipped
 from envdoctor.model.machine import Machine
 from envdoctor.model.system import Interpreter, System
-from envdoctor.probes.cache.shared import SharedCache
+from envdoctor.probes.cache.records import Records
 from envdoctor.probes.packages.inventory import Inventory
+from envdoctor.util.folders import cache_folder
 from envdoctor.util.records import frozen
 
 
@@ -21,8 +22,13 @@ class Context:
     inventory: Inventory
     skipped: list[Skipped]  # a probe appends what it could not examine
     builtins: frozenset[str] | None = None  # modules compiled into the interpreter, if it could be asked
-    cache: SharedCache | None = None
+    cache: bool = False
+
+    @cached_property
+    def records(self) -> Records:
+        folder = cache_folder() if self.cache else None
+        return Records(self.machine.view, self.inventory, self.interpreter, self.system.machine, folder)
 
     @cached_property
     def binaries(self) -> Binaries:
-        return Binaries(self.machine.view, self.system.machine, self.cache.binaries if self.cache else None)
+        return Binaries(self.machine.view, self.system.machine, self.records)

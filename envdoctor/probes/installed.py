@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 
 from envdoctor.model.findings import Skipped
@@ -14,8 +15,6 @@ from envdoctor.model.needs import CallFacts
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.builds import probe_builds
-from envdoctor.probes.cache.shared import open_shared_cache
-from envdoctor.probes.cache.summaries import summaries
 from envdoctor.probes.context import Context
 from envdoctor.probes.gpu.cuda_toolkit import probe_cuda
 from envdoctor.probes.imports import probe_imports
@@ -43,22 +42,18 @@ def probe_installed(
     skipped: list[Skipped] = []
     progress("reading the packages")
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
-    shared = open_shared_cache(machine, interpreter, system, inventory) if cache else None
-    context = Context(machine, interpreter, system, inventory, skipped, builtins, shared)
-    with summaries(machine.view, inventory, interpreter, shared, usable_cpus() if machine.live else 1) as scanned:
-        if not program:  # the workers get a head start
-            scanned.expect_packages(inventory.packages)
+    context = Context(machine, interpreter, system, inventory, skipped, builtins, cache)
+    with closing(context.records) as records:
+        records.use_workers(usable_cpus() - 1 if machine.live else 0, everything=not program)
         files = guarded("files", lambda: probe_integrity(context), None, skipped)
         progress("following the imports")
         imports, roots, calls, reach = guarded(
-            "imports", lambda: probe_imports(context, scanned, program, files or ()), _NO_IMPORTS, skipped
+            "imports", lambda: probe_imports(context, program, files or ()), _NO_IMPORTS, skipped
         )
-    progress("following the native libraries")
-    native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
-    cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
-    builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
-    if shared:
-        shared.binaries.save()
+        progress("following the native libraries")
+        native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
+        cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
+        builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
     snapshot = Snapshot(
         packages=inventory.packages,
         cuda=cuda,

@@ -1,5 +1,6 @@
 """What was read from a distribution serves other environments, and never changes a result."""
 
+import contextlib
 import marshal
 import os
 import random
@@ -12,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from envdoctor.binary import binaries
-from envdoctor.probes.cache import distributions, summaries, workers
+from envdoctor.probes.cache import pickles, pool, records
 from envdoctor.pyanalysis.scan.top_level import summarize
 from envdoctor.pyanalysis.summary import ModuleSummary
+from envdoctor.targets.local import LocalView
 from tests.compiling import defining, extension, library, runpath
 from tests.environments import EXT_SUFFIX, Environment, write_files
 
@@ -30,7 +32,7 @@ def scanned(doctor, monkeypatch):
     """Takes a snapshot, which must be the true one, and returns the sources and binaries that it read anew."""
     read = []
     real = binaries.read_binary
-    monkeypatch.setattr(summaries, "summarize", lambda source, *rest: read.append(source) or summarize(source, *rest))
+    monkeypatch.setattr(records, "summarize", lambda source, *rest: read.append(source) or summarize(source, *rest))
     monkeypatch.setattr(binaries, "read_binary", lambda path, *rest: read.append(path) or real(path, *rest))
 
     def run(env):
@@ -104,7 +106,7 @@ def test_a_damaged_entry_is_a_miss(env, scanned, spoil):
 
 
 def test_it_is_bounded(env, scanned, monkeypatch):
-    monkeypatch.setattr(distributions, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(records, "MAX_ENTRIES", 3)
     for number in range(6):
         env.install(f"p{number}", "1.0", {f"p{number}.py": ""})
     scanned(env)
@@ -116,21 +118,38 @@ def test_workers_follow_imports_and_deliver_what_the_analysis_would_scan(tmp_pat
         "app/__init__.py": "from . import a\nimport other.deep",
         "app/a.py": "try:\n    from .sub.b import Name\nexcept ImportError: pass",
         "app/sub/__init__.py": "",
-        "app/sub/b.py": "import numpy as np\nx = np.float",
+        "app/sub/b.py": "import numpy as np\nx = np.float\nfrom ..up import thing",
+        "app/up.py": "",
         "other/__init__.py": "",
-        "other/deep.py": "import unwanted",
+        "other/deep.py": "def later():\n    import unwanted",
     }
-    write_files(tmp_path, files | {"unwanted.py": ""})
-    pool = workers.Workers(2, (3, 11), lambda path: "unwanted" not in path)
-    pool.add([(str(tmp_path), f"{tmp_path}/{name}") for name in ("absent.py", "app/__init__.py")])
+    write_files(tmp_path, files | {"unwanted.py": "", "libcore.so": library(defining("f"))})
+    paths = [f"{tmp_path}/{name}" for name in (*files, "unwanted.py", "gone.py", "libcore.so")]
+    running = pool.Pool(pool.Task(LocalView(), (3, 11), None, [str(tmp_path)], paths), 1)
+    running.want([(str(tmp_path), "gone"), (str(tmp_path), "app")], paths[-1:])
     deadline = time.monotonic() + 60
-    while len(pool._done) < len(files) and time.monotonic() < deadline:  # `take` would claim an unfinished file
+    while paths[-1] not in running._delivered and time.monotonic() < deadline:  # binaries come last
         time.sleep(0.01)
-    records = {name: pool.take(f"{tmp_path}/{name}") for name in files}
-    pool.stop()
-    assert {name: ModuleSummary.from_data(marshal.loads(record[3])) for name, record in records.items()} == {
-        name: summarize(text.encode(), (3, 11), name.partition("/")[0]) for name, text in files.items()
-    }
+    *sources, unwanted, gone, binary = map(running.take, paths)
+    running.stop()
+    assert (unwanted, gone) == (None, None)
+    assert pickles.loads(binary[-1]).defines(b"f")
+    assert [ModuleSummary.from_data(marshal.loads(row[-1])) for row in sources] == [
+        summarize(text.encode(), (3, 11), name.partition("/")[0]) for name, text in files.items()
+    ]
+
+
+def test_a_worker_ends_when_its_main_process_is_killed(tmp_path):
+    script = (
+        "import os\nfrom envdoctor.probes.cache.pool import Pool, Task\nfrom envdoctor.targets.local import LocalView\n"
+        "print(Pool(Task(LocalView(), (3, 11), None, [], ['a.py']), 1)._running[0][0].pid, flush=True)\nos._exit(0)"
+    )
+    worker = Path("/proc", subprocess.check_output([sys.executable, "-c", script], text=True).strip(), "cmdline")
+    deadline = time.monotonic() + 60
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        while worker.read_bytes():  # empty once it has ended
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
 
 
 @pytest.mark.parametrize("python", [sys.executable, "/no/such/python", shutil.which("false")])

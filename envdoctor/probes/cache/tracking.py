@@ -46,7 +46,7 @@ class TrackingView:
     """
 
     def __init__(self, view: FileView, project: str | None = None) -> None:
-        self._view, self._project = view, project
+        self.inner, self._project = view, project
         self._listings: dict[str, Mapping[str, Kind] | None] = {}
         self._real_paths: dict[str, str] = {}
         self.stats: dict[str, FileStat | None] = {}
@@ -60,27 +60,27 @@ class TrackingView:
     def stat(self, path: str) -> FileStat | None:
         if path in self.stats:
             return self.stats[path]
-        found = self.stats[path] = self._ask(path, self._view.stat)
+        found = self.stats[path] = self._ask(path, self.inner.stat)
         return found
 
     def listdir(self, path: str) -> Mapping[str, Kind] | None:
         if path not in self._listings:
             if path == self._project:
                 self.asked["project"].add(path)
-                self._listings[path] = without_data(self._ask(path, self._view.listdir))
+                self._listings[path] = without_data(self._ask(path, self.inner.listdir))
             else:
-                self._listings[path] = self.stat(path) and self._ask(path, self._view.listdir)
+                self._listings[path] = self.stat(path) and self._ask(path, self.inner.listdir)
         return self._listings[path]
 
     def read(self, path: str, limit: int = MAX_READ) -> bytes:
         self.stat(path)
-        return self._ask(path, lambda file: self._view.read(file, limit))
+        return self._ask(path, lambda file: self.inner.read(file, limit))
 
     @contextmanager
     def map(self, path: str) -> Iterator[Buffer]:
         self.stat(path)
         with ExitStack() as stack:
-            yield self._ask(path, lambda file: stack.enter_context(self._view.map(file)))
+            yield self._ask(path, lambda file: stack.enter_context(self.inner.map(file)))
 
     def _ask(self, path: str, operation: Callable[[str], T]) -> T:
         try:
@@ -94,12 +94,12 @@ class TrackingView:
 
     def readlink(self, path: str) -> str | None:
         self.asked["link"].add(path)
-        return self._view.readlink(path)
+        return self.inner.readlink(path)
 
     def realpath(self, path: str) -> str:
         if path not in self._real_paths:
             self.asked["real"].add(path)
-            self._real_paths[path] = self._view.realpath(path)
+            self._real_paths[path] = self.inner.realpath(path)
         return self._real_paths[path]
 
 

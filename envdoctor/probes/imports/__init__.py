@@ -11,7 +11,6 @@ from envdoctor.model.imports import ImportFacts, Reach, Root
 from envdoctor.model.integrity import FileFault
 from envdoctor.model.needs import CallFacts
 from envdoctor.model.packages import Place
-from envdoctor.probes.cache.summaries import Summaries
 from envdoctor.probes.calls import call_setting, probe_calls
 from envdoctor.probes.context import Context
 from envdoctor.probes.imports.ownership import Ownership
@@ -32,11 +31,11 @@ _Calls = CallFacts | None
 
 
 def probe_imports(
-    context: Context, scanned: Summaries, program: str | None, damage: Sequence[FileFault]
+    context: Context, program: str | None, damage: Sequence[FileFault]
 ) -> tuple[ImportFacts, tuple[Root, ...], _Calls, Reach | None]:
     located = locate_program(context, program) if program else None
     first = located.folder if located else context.machine.project
-    runtime, ownership = _runtime(context, scanned, first, damage)
+    runtime, ownership = _runtime(context, first, damage)
     places: dict[str, Place] = {first: "project"} if first and runtime.owner_of(f"{first}/-") == PROJECT else {}
     for entry in context.interpreter.path:
         if entry.place in ("PYTHONPATH", "user-site"):
@@ -80,9 +79,7 @@ def _follow_all(
     return installed.joined(own), calls, reach
 
 
-def _runtime(
-    context: Context, scanned: Summaries, first: str | None, damage: Sequence[FileFault]
-) -> tuple[Runtime, Ownership]:
+def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -> tuple[Runtime, Ownership]:
     machine, interpreter = context.machine, context.interpreter
     pointers = {
         one.package.key: pointers_of(machine.view, one) for one in context.inventory.installations if one.package.active
@@ -109,7 +106,7 @@ def _runtime(
         builtins=context.builtins,
         redirects={module: path for found in pointers.values() for module, path in found.modules.items()},
         hooked=frozenset(hooked),
-        summary_of=scanned.get,
+        summary_of=context.records.summary,
         version_of=lambda key: found.package.python_version if (found := context.inventory.get(key)) else None,
         broken_pins=unmet_requirements(context.inventory),
         damaged=frozenset(name for fault in damage for name in (fault.package, fault.other) if name),

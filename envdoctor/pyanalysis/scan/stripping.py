@@ -21,6 +21,8 @@ _METHOD_OR_OUTERMOST = possessive(
     rb"(\n((?=def )| ++(?=def \w+\(\s*(?:self|cls)\b))def \w++%b[^:\n]{0,200}:)(?=\n)(%b)" % (_PARENTHESES, _BODY)
 )
 _OUTERMOST_CLASS = possessive(rb"(\n()class \w++(?:" + _PARENTHESES + rb")?:)(?=\n)(" + _BODY + b")")
+# For a text with a rare first byte, a pattern splits twice as fast as `bytes.split`.
+_TRIPLE_QUOTES = ((re.compile(b'"""'), b'\'"""\''), (re.compile(b"'''"), b"\"'''\""))
 _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 
 
@@ -72,10 +74,11 @@ def without_long_strings(source: bytes) -> bytes:
         source = source.replace(b"\r\n", b"\n")
     source = source.removeprefix(b"\xef\xbb\xbf")
     stripped = source
-    for quotes, quoted in ((b'"""', b'\'"""\''), (b"'''", b"\"'''\"")):
-        parts = stripped.split(quotes)
+    for quotes, quoted in _TRIPLE_QUOTES:
+        if len(parts := quotes.split(stripped)) == 1:
+            continue
         # If some of the quotes are themselves in a string or a comment, tokenise.
-        if len(parts) % 2 == 0 or (any(part[-1:] == quoted[:1] for part in parts[:-1:2]) and quoted in stripped):
+        if len(parts) % 2 == 0 or (quoted[:1] in [part[-1:] for part in parts[:-1:2]] and quoted in stripped):
             return _COMMENT_OR_STRING.sub(lambda found: b'""' if found[1] else found[0], source)
         stripped = b'""'.join(parts[::2])
     return stripped

@@ -27,7 +27,10 @@ _VERSION = re.compile(r"""\n__version__ = ['"]([^'"]+)""")
 _DOTTED_NAME = re.compile(r"""(?<![\w."'/-])(?<!import )(?<!from )[\w.]+""")
 _COMMENT = re.compile(r"#.*")
 _WORD = re.compile(r"\w+")
-_LOADS_LIBRARY = re.compile(rb"DLL\(|oad(?:_op)?_?[lL]ibrary\(|dlopen|find_library\(|_dll_directory")
+# Patterns that start with plain text are many times quicker than one with alternatives.
+_DLL_CALL = re.compile(rb"DLL\(")
+_DL_CALL = re.compile(rb"dl(?:open|(?<=_dl)l_directory)")
+_LIBRARY_CALL = re.compile(rb"oad(?:_op)?_?[lL]ibrary\(|find_library\(")
 _IMPORT_STATE = re.compile(rb"sys\.(?:modules|path|meta_path)")
 _LISTS_FOLDER = re.compile(rb"listdir\(|scandir\(|iterdir\(|glob\(|iter_modules\(|walk_packages\(")
 _CALLS_IMPORTER = re.compile(r"\n[\w. =]*import_?(?:all|sub|mod|pack|plug)\w*\(.*__(?:file|path|name|package)__")
@@ -43,8 +46,6 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
     all_mentions, mentions_version = text.count("__all__"), "__version__" in text
     literal_all = _LITERAL_ALL.search(text) if all_mentions == 1 else None
     stated_version = _VERSION.search(text) if mentions_version else None
-    # Looking for plain text first is many times faster than the pattern alone.
-    may_load = b"DLL(" in code or b"ibrary(" in code or b"dlopen" in code or b"_dll_directory" in code
     return ModuleSummary(
         size=len(source),
         statements=statements,
@@ -60,7 +61,7 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
         mentions_lazy_loader="LazyLoader(" in text,
         extends_path="extend_path" in text or "declare_namespace" in text,
         modifies_import_state=bool(_IMPORT_STATE.search(code)) or "addsitedir(" in text,
-        loads_libraries=may_load and bool(_LOADS_LIBRARY.search(code)),
+        loads_libraries=_loads_library(code),
         imports_folder=_imports_folder(code, text),
         suspect_syntax=may_be_unsupported(code, text, version),
         suspect_types=_has_newer_types(text, version),
@@ -113,6 +114,10 @@ def _module_prefixes(statement: ImportStatement, package: str) -> tuple[str, ...
     """Return "np." for `import numpy as np`: one prefix for each name that may be another package's module."""
     names = (pair for pair in statement.names if statement.module or pair[0].partition(".")[0] != package)
     return tuple(f"{alias or name.partition('.')[0]}." for name, alias in names)
+
+
+def _loads_library(code: bytes) -> bool:
+    return bool(_DLL_CALL.search(code) or _DL_CALL.search(code) or (b"ibrary(" in code and _LIBRARY_CALL.search(code)))
 
 
 def _imports_folder(code: bytes, text: str) -> bool:
