@@ -6,7 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from envdoctor.engine.checks import Check, calls, frameworks, gpu, image, kernels, metadata, native, python
+from envdoctor.engine.checks import (
+    Check,
+    calls,
+    frameworks,
+    gpu,
+    image,
+    kernels,
+    limits,
+    metadata,
+    native,
+    python,
+    variables,
+)
 from envdoctor.engine.checks.python.program import concerns_program
 from envdoctor.engine.findings.fold_pins import fold_harmless_pins
 from envdoctor.engine.findings.going_back import with_recent_changes
@@ -27,12 +39,14 @@ from envdoctor.util.text import unique
 
 # Best evidence first: of two findings with one cause, the earlier one leads.
 CHECKS = (
+    variables.refused_variables,
     native.numpy_abi,
     *python.CHECKS,
     *calls.CHECKS,
     *native.CHECKS,
     *gpu.CHECKS,
     *frameworks.CHECKS,
+    *limits.CHECKS,
     *image.CHECKS,
     kernels.kernel_mismatch,
     *metadata.CHECKS,

@@ -21,6 +21,7 @@ from envdoctor.model.packages import Package, Resolution
 from envdoctor.model.project import ProjectFile
 from envdoctor.model.system import Interpreter, System
 from envdoctor.model.toolchain import Toolchain
+from envdoctor.model.variables import Limits, VariableFault
 from envdoctor.specs.versions import normalize
 from envdoctor.util.records import frozen
 
@@ -54,6 +55,8 @@ class Snapshot:
     toolchain: Toolchain | None = None  # only where a need uses it
     native: NativeFacts | None = None
     import_tests: ImportTestFacts | None = field(default=None, metadata={"json": "proof"})
+    variable_faults: tuple[VariableFault, ...] | None = None
+    limits: Limits | None = None
     image: ImageFacts | None = None
     log: LogFacts | None = None
     skipped: tuple[Skipped, ...] = ()

@@ -2,7 +2,7 @@
 
 _OTHERS = frozenset(
     {"python", "project", "driver", "gpu", "cuda-toolkit", "cudnn", "nccl", "glibc", "libstdc++", "openmp", "openssl"}
-    | {"libgl", "cpu", "container", "user-site", "conda", "vc-runtime", "ffmpeg"}
+    | {"libgl", "cpu", "container", "user-site", "conda", "vc-runtime", "ffmpeg", "compiler", "build-cache", "ulimit"}
 )
 
 

@@ -24,8 +24,10 @@ from envdoctor.probes.changes import probe_changes
 from envdoctor.probes.gpu.cuda_compat import probe_compat
 from envdoctor.probes.gpu.vendors import probe_gpus
 from envdoctor.probes.interpreter import Probed, probe_interpreter
+from envdoctor.probes.limits import probe_limits
 from envdoctor.probes.project import probe_project
 from envdoctor.probes.system import probe_system
+from envdoctor.probes.variables import probe_variables
 from envdoctor.skips import guarded
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.text import listed
@@ -95,6 +97,9 @@ def collect(
     if any(need.kind in COMPILING for need in snapshot.needs or ()):
         snapshot = guarded("toolchain", partial(_with_toolchain, machine, installed), snapshot, skipped)
         installed = replace(installed, snapshot=snapshot)
+    faults = guarded("variables", partial(probe_variables, machine, installed), None, skipped)
+    limits = guarded("limits", partial(probe_limits, machine, installed), None, skipped)
+    snapshot = replace(snapshot, variable_faults=faults, limits=limits)
     tested = None
     if import_tests:
         tested = guarded("proof", partial(_run, machine, installed, import_tests, progress), None, skipped)

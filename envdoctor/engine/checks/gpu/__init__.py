@@ -6,7 +6,7 @@ from envdoctor.engine.checks.gpu.amd import amd_access, gfx_override, integrated
 from envdoctor.engine.checks.gpu.architectures import gpu_architecture
 from envdoctor.engine.checks.gpu.coverage import gpu_coverage
 from envdoctor.engine.checks.gpu.cudnn import cudnn_architecture, cudnn_version
-from envdoctor.engine.checks.gpu.devices import device_state, held_memory, shared_memory, visible_devices
+from envdoctor.engine.checks.gpu.devices import device_state, held_memory, visible_devices
 from envdoctor.engine.checks.gpu.driver_library import driver_library
 from envdoctor.engine.checks.gpu.driver_state import driver_state
 from envdoctor.engine.checks.gpu.driver_version import driver_age, driver_for_extensions, driver_for_gpu
@@ -35,7 +35,6 @@ CHECKS: tuple[Check, ...] = (
     cudnn_version,
     cudnn_architecture,
     build_for_other_hardware,
-    shared_memory,
     later_releases,
     gpu_coverage,
 )

@@ -15,8 +15,6 @@ from envdoctor.model.gpu import Selection
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.util.text import counted
 
-DOCKER_SHM_BYTES = 64 * 2**20  # the default of Docker, Podman and Kubernetes
-
 _JAX_PLATFORMS = "JAX_PLATFORMS"
 _REASONS = {
     "off": "switches the GPUs off",
@@ -119,19 +117,3 @@ def _other_platform(snapshot: Snapshot) -> Iterator[Finding]:
             message, cause = f"{_JAX_PLATFORMS}=cpu switches the GPUs off.", Cause("setting", (_JAX_PLATFORMS,))
             finding = Finding("hidden-gpus", "error", (_JAX_PLATFORMS, "gpu"), message, fix=fix, causes=(cause,))
             yield asked_for(need, finding, snapshot)
-
-
-def shared_memory(snapshot: Snapshot) -> Iterator[Finding]:
-    """Without a GPU this is more likely a build step or a test run than the place where a model trains."""
-    size = snapshot.system.shm_bytes
-    if size and size <= DOCKER_SHM_BYTES and snapshot.system.container and snapshot.has("torch"):
-        yield Finding(
-            "small-shm",
-            "warning" if expects_gpu(snapshot) else "note",
-            ("container",),
-            f"/dev/shm holds only {size >> 20} MiB: DataLoader workers with large batches will die of a bus error.",
-            fix=Fix(
-                "Start the container with --shm-size=8g or --ipc=host. On Kubernetes, mount an emptyDir with"
-                " 'medium: Memory' at /dev/shm."
-            ),
-        )
