@@ -12,7 +12,8 @@ from envdoctor.model.log import LogFacts
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.run import collect
 from envdoctor.skips import collecting, skip
-from envdoctor.targets.local import portable
+from envdoctor.targets.local import LocalView, portable
+from envdoctor.targets.options import BuildOptions, TargetOptions
 from envdoctor.targets.recognise import open_target
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
@@ -38,6 +39,7 @@ class Request:
     timeout: float | None = None  # for all of --imports
     kernel: bool = False  # the target is the Python of a Jupyter kernel
     changed_files: Mapping[str, str | None] | None = None  # of a trial: real paths, and where their new content lies
+    build: BuildOptions = BuildOptions()  # for a Dockerfile
 
 
 def examine(request: Request) -> Snapshot:
@@ -79,7 +81,9 @@ def _other_pip(snapshot: Snapshot) -> str | None:
 
 
 def _examine(request: Request) -> Snapshot:
-    with open_target(request.target, request.python, request.platform) as opened:
+    with open_target(request.target, TargetOptions(request.python, request.platform, request.build)) as opened:
+        if isinstance(opened, Snapshot) and opened.image and opened.image.dockerfile and not request.imports:
+            return _with_program(opened, request.program or opened.image.dockerfile.program)
         if isinstance(opened, Snapshot):
             if request.program or request.imports:
                 flag = "--for" if request.program else "--imports"
@@ -102,6 +106,17 @@ def _examine(request: Request) -> Snapshot:
             cache=request.cache,
             temporary=bool(request.changed_files),
         )
+
+
+def _with_program(snapshot: Snapshot, program: str | None) -> Snapshot:
+    """Return a Dockerfile's snapshot with the needs of the script that its image runs."""
+    if snapshot.needs is not None:  # a stored snapshot, whose paths are another machine's
+        return snapshot
+    from envdoctor.probes.unbuilt import with_needs
+
+    if program and not os.path.isfile(program):
+        raise InputError(f"--for {program}: with a Dockerfile, this must be a script in the build context")
+    return with_needs(snapshot, LocalView(), program and portable(program), portable(os.curdir))
 
 
 def _read_output(output: str, status: int | None) -> LogFacts:

@@ -44,6 +44,7 @@ class DockerfileFacts:
     lacks: tuple[str, ...] = ()  # compilers and libraries that the image is known not to have
     steps: tuple[InstallStep, ...] = ()
     builds: tuple[SourceBuild, ...] = ()
+    program: str | None = None  # the script that it starts, by its path in the build context
 
 
 @frozen

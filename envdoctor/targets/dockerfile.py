@@ -22,16 +22,16 @@ from envdoctor.util.folders import repository_root
 
 def open_dockerfile(target: str, text: str, options: TargetOptions) -> Snapshot:
     platform = parse_platform(options.platform or DEFAULT_PLATFORM)
-    if options.context and not os.path.isdir(options.context):
-        raise InputError(f"--context {options.context}: not a folder")
+    if options.build.context and not os.path.isdir(options.build.context):
+        raise InputError(f"--context {options.build.context}: not a folder")
     # A paste may be a stranger's, and must not choose which of this machine's files are read.
-    folder = options.context or (None if target == "-" else _likely_context(target, text))
+    folder = options.build.context or (None if target == "-" else _likely_context(target, text))
     return read_dockerfile(
         "stdin" if target == "-" else target.replace(os.sep, "/"),
         text,
         _context(folder),
-        arguments=_build_arguments(options.build_arguments),
-        target=options.stage,
+        arguments=_build_arguments(options.build.arguments),
+        target=options.build.stage,
         architecture=platform.architecture,
         python=options.python,
     )

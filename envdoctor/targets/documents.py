@@ -48,6 +48,8 @@ def open_document(target: str, options: TargetOptions = _NO_OPTIONS) -> Snapshot
             image = open_dockerfile(target, text, options)
             return replace(image, skipped=(*image.skipped, _NOT_BUILT))
         options.refuse_all()
+        if target.endswith(".py") and re.search(r"^# /// script$", text, re.MULTILINE):
+            return _listing_of(_read_project(target, text, "script"))
         snapshot = read_stored(text) or _project(target, text) or _listing(target, text)
         if snapshot is None and is_requirements:
             snapshot = _requirements(target, text)
@@ -89,6 +91,10 @@ def _requirements(target: str, text: str) -> Snapshot | None:
     file = _read_project(target, text, "requirements")
     if any(not unread.include for unread in file.unread) and not file.requirements:
         return None
+    return _listing_of(file)
+
+
+def _listing_of(file: ProjectFile) -> Snapshot:
     found = project_listing(file)
     return replace(found, skipped=(*found.skipped, _NO_FILES))
 

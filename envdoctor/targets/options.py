@@ -7,24 +7,27 @@ from envdoctor.util.records import frozen
 
 
 @frozen
-class TargetOptions:
-    python: str | None = None  # --python
-    platform: str | None = None  # --platform
+class BuildOptions:
+    """Those of `docker build`."""
+
     stage: str | None = None  # --target
-    build_arguments: tuple[str, ...] = ()  # --build-arg
+    arguments: tuple[str, ...] = ()  # --build-arg
     context: str | None = None  # --context
 
-    def refuse_dockerfile_flags(self) -> None:
-        for flag, value in {
-            "--target": self.stage,
-            "--build-arg": self.build_arguments,
-            "--context": self.context,
-        }.items():
+    def refuse(self) -> None:
+        for flag, value in (("--target", self.stage), ("--build-arg", self.arguments), ("--context", self.context)):
             if value:
                 raise InputError(f"{flag} is for a Dockerfile, and none was given")
 
+
+@frozen
+class TargetOptions:
+    python: str | None = None  # --python
+    platform: str | None = None  # --platform
+    build: BuildOptions = BuildOptions()
+
     def refuse_all(self) -> None:
-        self.refuse_dockerfile_flags()
+        self.build.refuse()
         if self.platform or self.python:
             flag = "--platform" if self.platform else "--python"
             raise InputError(f"{flag} chooses within an image, and none was given")

@@ -14,12 +14,9 @@ from envdoctor.targets.live import default_python, is_python, live_machine, pyth
 from envdoctor.targets.options import TargetOptions
 
 
-def open_target(
-    target: str | None, python: str | None, platform: str | None
-) -> AbstractContextManager[Machine | Snapshot]:
-    options = TargetOptions(python, platform)
+def open_target(target: str | None, options: TargetOptions) -> AbstractContextManager[Machine | Snapshot]:
     if target is not None and target != "-" and is_image(target):
-        options.refuse_dockerfile_flags()
+        options.build.refuse()
         return open_image(target, options.python, options.platform)
     if python := _local_python(options.python if target is None else target):
         (options if target else replace(options, python=None)).refuse_all()

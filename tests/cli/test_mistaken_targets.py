@@ -41,3 +41,10 @@ def test_a_text_that_states_no_version(doctor):
 def test_a_clean_listing_says_what_it_cannot_show(doctor):
     report = doctor("check", "-", "--format", "json", stdin="numpy==1.26.4\n").json()
     assert (report["findings"], [skip["check"] for skip in report["skipped"]]) == ([], ["files"])
+
+
+def test_a_script_that_declares_its_dependencies_is_no_mistake(doctor):
+    block = '# /// script\n# dependencies = [\n#   "pandas==1.5.3",\n#   "numpy==2.0.2",\n# ]\n# ///\n'
+    write_files(".", {"train.py": block + "import pandas\n"})
+    [finding] = doctor("check", "train.py", "--format", "json").json()["findings"]
+    assert (finding["rule"], finding["location"]) == ("numpy-abi", {"path": "train.py", "line": 4})

@@ -320,3 +320,24 @@ def test_conditions_and_expansions_agree_with_bash(script, a):
     real = subprocess.run(["/bin/bash", "-c", script], env=variables, capture_output=True, text=True, check=True).stdout
     assert all(one.certain for one in echoed)
     assert [value(word) for one in echoed for word in one.words[1:]] == real.split()
+
+
+COMPILES = "import torch\nmodel = torch.compile(torch.nn.Linear(2, 2).cuda())\nmodel(torch.ones(2).cuda())\n"
+TRAINS = 'WORKDIR /app\nCOPY . .\nCMD ["python", "train.py"]\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "program", "expected"),
+    [
+        (RUNTIME + TRAINS, COMPILES, ["missing-compiler train.py:3"]),
+        (RUNTIME + TRAINS, COMPILES.replace("torch.compile", ""), []),
+        (RUNTIME + "RUN apt-get install -y build-essential\n" + TRAINS, COMPILES, []),
+        (DEVEL + TRAINS, COMPILES, []),
+        (UBUNTU + " gcc && pip install torch==2.6.0\n" + TRAINS, COMPILES, ["missing-build-tool train.py:3"]),
+        (UBUNTU + " gcc python3-dev && pip install torch==2.6.0\n" + TRAINS, COMPILES, []),
+        (SLIM + "RUN pip install vllm==0.8.5", "", ["missing-compiler Dockerfile:1"]),
+        (FULL + "RUN pip install vllm==0.8.5", "", []),
+    ],
+)
+def test_a_program_that_will_compile(found, text, program, expected):
+    assert found(text, *OLD_DRIVER, files={"train.py": program}) == expected

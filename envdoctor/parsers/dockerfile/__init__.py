@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -13,7 +14,9 @@ from envdoctor.model.image import DockerfileFacts, ImageFacts
 from envdoctor.model.project import ProjectFile, ProjectRequirement
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
+from envdoctor.model.toolchain import Tool, Toolchain, Toolkit
 from envdoctor.parsers.dockerfile.files import Context
+from envdoctor.parsers.dockerfile.packages import triton_with
 from envdoctor.parsers.dockerfile.stage import Environment, Stage
 from envdoctor.parsers.dockerfile.stages import Builder
 from envdoctor.parsers.listings.facts import Facts, Rank
@@ -23,8 +26,9 @@ from envdoctor.skips import collecting, skip
 from envdoctor.specs.versions import numbers
 from envdoctor.util.text import listed, unique
 
+_TOOLS = {"cc": ("gcc", "cc", "clang"), "c++": ("g++", "c++", "clang++"), "Python.h": ("Python.h",)}
 # Variables whose values checks read. Any other may hold a secret, so it is not kept.
-_KEPT = ("NVIDIA_", "CUDA_", "TORCH", "TRITON_", "VLLM_USE_", "HSA_", "NVCC_")
+_KEPT = ("NVIDIA_", "CUDA_", "TORCH", "TRITON_", "VLLM_USE_", "HSA_", "NVCC_", "DS_")
 
 
 def read_dockerfile(
@@ -61,9 +65,11 @@ def read_dockerfile(
         compat_branches=accepted_branches(base.cuda or base.compat),
         user=stage.user,
         other_pythons=tuple(p or "/usr" for p, one in stage.environments.items() if p != prefix and _size(one) > 3),
-        dockerfile=DockerfileFacts(stage.start, stage.image, tuple(sorted(lacks)), environment.steps, builds),
+        dockerfile=DockerfileFacts(
+            stage.start, stage.image, tuple(sorted(lacks)), environment.steps, builds, _program(stage)
+        ),
     )
-    return replace(snapshot, image=image, skipped=(*snapshot.skipped, *skipped))
+    return replace(snapshot, image=image, toolchain=_toolchain(stage, lacks), skipped=(*snapshot.skipped, *skipped))
 
 
 def _main_prefix(stage: Stage, python: str | None) -> str:
@@ -80,6 +86,25 @@ def _main_prefix(stage: Stage, python: str | None) -> str:
     if on_path != stage.default_prefix and _size(stage.environments[on_path]):
         return on_path
     return max([on_path, *stage.environments], key=lambda prefix: _size(stage.environment(prefix)))
+
+
+def _program(stage: Stage) -> str | None:
+    """Return the script that ENTRYPOINT and CMD give to Python or to a launcher, if it comes from the build context."""
+    words = " ".join([*stage.entry_point, *stage.command]).split()
+    script = next((word for word in words if word.endswith(".py")), None)
+    text = stage.files.find(posixpath.normpath(posixpath.join(stage.folder, script))) if script else None
+    return text.start.path if text and text.start.path.endswith(".py") else None
+
+
+def _toolchain(stage: Stage, lacks: frozenset[str]) -> Toolchain:
+    """Return the tools that are known to be absent."""
+    names = [name for part, names in _TOOLS.items() if part in lacks for name in names]
+    own = tuple(name for name in ("CC", "CXX") if name in stage.variables)
+    has_none = "nvcc" in lacks and not stage.variables.keys() & {"CUDA_HOME", "CUDA_PATH"}
+    # NVIDIA's run-time images have the toolkit's folder, with its libraries.
+    folder = Toolkit("/usr/local/cuda", "default", nvcc=Tool("nvcc"), origin="system")
+    toolkits = (folder,) if stage.base and stage.base.cuda else ()
+    return Toolchain(tuple(map(Tool, names)), toolkits if has_none else None, unknown_variables=own)
 
 
 def _size(environment: Environment) -> int:
@@ -102,6 +127,8 @@ def _snapshot(path: str, stage: Stage, environment: Environment, machine: str) -
             facts.add_build(Build(package.key, package.version, torch=built_for))
         if base.built_for and f"{package.key}=={package.version}" in base.packages:
             facts.add_build(Build(package.key, package.version, "cuda", base.built_for))
+    if triton := triton_with(environment, machine):
+        facts.add_package(triton, Rank.PIP)
     if base.nvcc:
         facts.add_part(CudaPart("nvcc", base.nvcc, "/usr/local/cuda/bin/nvcc", "system", chosen=True))
     lines = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from envdoctor.model.image import InstallStep
 from envdoctor.model.packages import Package
 from envdoctor.parsers.dockerfile.stage import Entry, Environment
 from envdoctor.specs import ranges
+from envdoctor.specs.markers import platform_markers, python_markers
 from envdoctor.specs.requirements import Requirement, parse_requirement
 from envdoctor.specs.versions import satisfies
 
@@ -47,6 +49,18 @@ def install(
     environment.entries.update((entry.package.key, entry) for entry in new)
     environment.steps += (InstallStep(location, tuple(sorted(names_here)), tuple(unknown), tuple(kept)),)
     return new
+
+
+def triton_with(environment: Environment, machine: str) -> Package | None:
+    """Return the Triton that a CUDA build of torch brings without its being named. torch.compile needs it on a GPU."""
+    entry = environment.entries.get("torch")
+    if entry is None or "triton" in environment.entries or not entry.package.version:
+        return None
+    if re.search(r"cpu|rocm|xpu", f"{entry.package.version} {entry.package.index} {environment.extra_indexes}"):
+        return None
+    needs = _requirements(entry.package, None, platform_markers("linux", machine) | python_markers(environment.python))
+    version = next((ranges.exact(need.specifier) for need in needs or () if need.name == "triton"), None)
+    return Package("triton", version) if version else None
 
 
 def _is_met(wanted: Package, environment: Environment) -> bool:
