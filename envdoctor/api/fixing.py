@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -11,34 +10,30 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from envdoctor.api.checking import check_snapshot
 from envdoctor.api.examine import Request, examine
 from envdoctor.api.explaining import Excerpt, explain_excerpt, open_log
 from envdoctor.fix import goals, installing
-from envdoctor.fix.resolve.index import Unreachable
-from envdoctor.fix.resolve.installers import InstallerError, resolving_installer
-from envdoctor.fix.resolve.moves import Impossible
+from envdoctor.fix.resolve.installers import InstallerError
+from envdoctor.fix.resolve.managers import choose_installer
+from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.sources import Sources
+from envdoctor.fix.resolve.wanted import read_wanted
 from envdoctor.fix.sandbox.layers import Layer
 from envdoctor.fix.sandbox.scratch import scratch_folder
 from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.session import Session, open_session
 from envdoctor.fix.workspace import DEFAULT_ATTEMPTS, Options, Workspace
 from envdoctor.model.fixing import FixResult
-from envdoctor.model.project import ProjectFile
 from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.texts import map_texts
 from envdoctor.share.redaction.secrets import Secrets
-from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.targets.commands import parse_command
-from envdoctor.targets.documents import open_document
 from envdoctor.targets.live import python_in, shell_python
 from envdoctor.targets.runners import find_runner
-from envdoctor.util.encoding import decode_text
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
 from envdoctor.util.text import counted
@@ -103,7 +98,7 @@ class Fixer:
         report = doctor.check(self._snapshot)
         faults = tuple(finding for finding in report.findings if finding.at_least(request.options.fail_on))
         explained = doctor.explain(open_log(request.log), self._snapshot, None) if request.log else None
-        wanted = _wanted(request.install)
+        wanted = read_wanted(request.install, self._snapshot)
         if not (faults or request.command or explained or request.install):
             if not report.complete:
                 skipped = next(one for one in report.skipped if one.essential or one.crashed)
@@ -128,8 +123,7 @@ class Fixer:
 
         offline = explained or report
         shown = offline.findings[:1] if explained and explained.verdict == "environment" else faults
-        result = self._session.plan(doctor, report, _with_indexes(request.options, wanted), shown, search)
-        return replace(result, notes=(*result.notes, *_not_honoured(request.install))) if result.changes else result
+        return self._session.plan(doctor, report, replace(request.options, wanted=wanted), shown, search)
 
 
 @contextmanager
@@ -144,10 +138,10 @@ def open_fixer(request: FixRequest) -> Iterator[Fixer]:
 
 def check_install(snapshot: Snapshot, install: Sequence[str], settings: Settings, options: Options) -> Report:
     """Check the environment as it would be after installing these requirements and project files."""
-    wanted, doctor = _wanted(install), _Doctor(settings)
+    wanted, doctor = read_wanted(install, snapshot), _Doctor(settings)
     try:
         with scratch_folder(_prefix_of(snapshot)) as folder:
-            space = Workspace(doctor, doctor.check(snapshot), folder, _with_indexes(options, wanted))
+            space = Workspace(doctor, doctor.check(snapshot), folder, replace(options, wanted=wanted))
             report, changes = installing.preview(space, wanted)
     except (Unreachable, Impossible, InstallerError, OSError) as error:
         raise InputError(f"the install cannot be tried: {error}") from None
@@ -156,16 +150,19 @@ def check_install(snapshot: Snapshot, install: Sequence[str], settings: Settings
 
 def check_resolved(path: str, python: str | None, settings: Settings, options: Options) -> Report:
     """Check a new environment with this file installed into it. It is made with `python`, or this shell's."""
-    _project_file(path)
+    if not os.path.exists(path):  # or it would be taken for the name of a package
+        raise InputError(f"{path}: No such file")
     base = examine(Request(python or shell_python(), folder=tempfile.gettempdir())).interpreter
     with scratch_folder(tempfile.gettempdir()) as folder:
         prefix = os.path.join(folder, "new")
         try:
-            resolving_installer(base, Sources()).make_environment(base.executable or sys.executable, prefix)
+            choose_installer(base, Sources(), folder).make_environment(base.executable or sys.executable, prefix)
         except InstallerError as error:
             raise InputError(f"cannot make an environment with {base.executable}: {error}") from None
         empty = examine(Request(python_in(prefix), program=options.program, cache=False))
-        report = check_install(empty, [path], settings, options)
+        report = check_install(
+            empty, [os.path.join(os.curdir, path) if os.path.isdir(path) else path], settings, options
+        )
     # The environment is gone, so the commands are written as for a listing: for whichever one is active.
     interpreter = replace(report.snapshot.interpreter, executable=None, prefix=None)
     listing = replace(report.snapshot, origin="listing", interpreter=interpreter, project_files=())
@@ -203,47 +200,3 @@ def _prefix_of(snapshot: Snapshot) -> str:
     if snapshot.origin != "live" or snapshot.interpreter.prefix is None:
         raise InputError("this needs an environment on this machine, not an image, a snapshot or a listing")
     return snapshot.interpreter.prefix
-
-
-def _wanted(install: Sequence[str]) -> installing.Wanted:
-    requirements, files = [], []
-    for word in install:
-        if _is_project_file(word):
-            files.append(_project_file(word))
-        elif word.endswith((".txt", ".in", ".toml", ".lock", ".yml", ".yaml")) and "@" not in word:
-            raise InputError(f"{word}: No such file")  # it is also a valid name, which anybody could publish
-        elif word.endswith(".whl") and os.path.isfile(word):
-            name = os.path.basename(word).partition("-")[0]
-            requirements.append(parse_valid_requirement(f"{name} @ {Path(word).absolute().as_uri()}"))
-        elif requirement := parse_valid_requirement(word):
-            requirements.append(requirement)
-        else:
-            raise InputError(f"--install {word}: neither a requirement, such as 'trl>=0.9', nor a project file")
-    return installing.Wanted(tuple(filter(None, requirements)), tuple(files))
-
-
-def _is_project_file(word: str) -> bool:
-    return os.path.isfile(word) and not word.endswith(".whl")
-
-
-def _project_file(path: str) -> ProjectFile:
-    file = next(iter(open_document(path).project_files), None)
-    if file is None:
-        raise InputError(f"{path}: not a requirements, project or lock file")
-    if file.unread:  # installing the rest would pass for installing it all
-        raise InputError(str(file.unread[0]))
-    return file
-
-
-def _not_honoured(install: Sequence[str]) -> Iterator[str]:
-    """Say what these files ask for beyond versions, before the user agrees to the install."""
-    for path in filter(_is_project_file, install):
-        text = decode_text(Path(path).read_bytes()) or ""
-        if re.search(r"--hash[= ]|sha256", text):
-            yield f"The hashes in {path} are not verified. For that, install the file with its own tool."
-        if re.search(r"(?m)^\s*(?:-e|--editable)\b", text):
-            yield f"The -e lines in {path} are installed as plain packages. Run 'pip install --no-deps -e' for each."
-
-
-def _with_indexes(options: Options, wanted: installing.Wanted) -> Options:
-    return replace(options, indexes=tuple(index for file in wanted.files for index in file.indexes))

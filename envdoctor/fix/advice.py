@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from envdoctor.fix.resolve.limits import Limits
 from envdoctor.fix.resolve.moves import Move, merged
-from envdoctor.fix.resolve.releases import Releases, series_of
+from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.shell import Shell
 from envdoctor.specs import ranges
-from envdoctor.specs.versions import parse_version, satisfies
+from envdoctor.specs.versions import parse_version, satisfies, series_of
 
 _ADD = {"uv": "uv add", "poetry": "poetry add", "pdm": "pdm add", "pipenv": "pipenv install", "pixi": "pixi add"}
 

@@ -6,8 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.fix.resolve.index import Unreachable
-from envdoctor.fix.resolve.moves import Move
+from envdoctor.fix.resolve.moves import Move, Unreachable
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.fix.search.command import CommandVerifier, Setting
 from envdoctor.fix.search.diagnosis import diagnosis_of

@@ -6,37 +6,23 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from envdoctor.data.frameworks import torch_family
-from envdoctor.data.project import applicable
-from envdoctor.data.requirements import marker_values
-
-# SEL
 from envdoctor.engine.frameworks.selection import BuildChoice, choose_builds
 from envdoctor.fix.goals import Outcome
-from envdoctor.fix.resolve.index import Unreachable
-from envdoctor.fix.resolve.moves import Impossible, Move
+from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, not_available
+from envdoctor.fix.resolve.wanted import Wanted
 from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.fixing import FixResult
-from envdoctor.model.project import ProjectFile
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.requirements import Requirement, parse_valid_requirement
-from envdoctor.specs.versions import numbers, satisfies
-from envdoctor.util.records import frozen
+from envdoctor.specs.requirements import parse_valid_requirement
+from envdoctor.specs.versions import numbers
 from envdoctor.util.text import listed
 
 MAX_CHOICES = 3  # of a framework's builds
-
-
-@frozen
-class Wanted:
-    """What --install names."""
-
-    requirements: tuple[Requirement, ...] = ()
-    files: tuple[ProjectFile, ...] = ()
 
 
 def preview(space: Workspace, wanted: Wanted) -> tuple[Report, Changes]:
@@ -77,7 +63,7 @@ def installed(space: Workspace, wanted: Wanted, machine: Snapshot, goal: Callabl
         return replace(outcomes[0], result=replace(outcomes[0].result, refusal=refusal))
     if unreachable := next((error for error in errors if isinstance(error, Unreachable)), None):
         choice = next(choice for choice in choices if choice.index)
-        command = space.unverified_install(
+        command = space.managers.unverified_install(
             [move.requirement for move in _with_builds(asked, choice, ()) if move.verb == "install"], choice.index
         )
         note = f"{choice.summary} That index gave no answer, so the command is not verified: {unreachable}"
@@ -87,17 +73,8 @@ def installed(space: Workspace, wanted: Wanted, machine: Snapshot, goal: Callabl
 
 
 def _moves(space: Workspace, wanted: Wanted) -> tuple[Move, ...]:
-    values = marker_values(space.snapshot)
-    moves = [
-        Move(one.name, one.specifier, extras=one.extras, url=one.url, reason="user")
-        for one in wanted.requirements
-        if one.applies(values) is not False
-    ]
-    for file in wanted.files:
-        for line in applicable(file, space.snapshot):
-            conda = line.conda if space.snapshot.interpreter.kind == "conda" else None
-            move = Move(line.name, line.specifier, extras=line.extras, url=line.url, conda=conda, reason="user")
-            moves.append(replace(move, verb="limit") if line.kind == "constraint" else move)
+    located = [space.installer.identify(space.python, address) for address in wanted.addresses]
+    moves = [*located, *wanted.moves]  # in this order, a package keeps its address when its moves are merged
     space.releases.named.update(move.name for move in moves)
     return tuple(moves)
 
@@ -123,12 +100,9 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
     said = (Evidence("resolver", str(error)),)
     named = [move for move in moves if move.name in not_available(error)]
     for move in named:
-        fitting = [
-            one for one in space.releases.index.releases(move.name) if satisfies(str(one.version), move.specifier)
-        ]
-        if not fitting or any(space.releases.wheel(one) for one in fitting):
+        pythons = space.releases.pythons_with_wheels(move.name, move.specifier)
+        if python in pythons or not (pythons or space.releases.newest(move.name, move.specifier, source=True)):
             continue
-        pythons = space.releases.pythons_with_wheels(fitting)
         ways = [f"use Python {listed(pythons, 6).replace(' and ', ' or ')}"] if pythons else []
         ways += [f"choose another release of {move.name}", f"allow building it with --build {move.name}"]
         summary = f"{', '.join(ways[:-1])}, or {ways[-1]}."

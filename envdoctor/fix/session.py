@@ -14,9 +14,8 @@ from envdoctor.fix.apply.journal import Change, Journal
 from envdoctor.fix.apply.undoing import plan_undo
 from envdoctor.fix.goals import Outcome
 from envdoctor.fix.locks import Busy, locked
-from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.installers import InstallerError
-from envdoctor.fix.resolve.moves import Impossible
+from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.sandbox.launch import CannotIsolate
 from envdoctor.fix.sandbox.sandbox import NeedsConsent
 from envdoctor.fix.sandbox.scratch import scratch_folder
@@ -106,9 +105,8 @@ class Session:
         """Add the commands, the lines for the project, and the reasons for what is left."""
         result, snapshot = outcome.result, space.snapshot
         lines = advice.requirement_lines(outcome.moves, result.changes, space.releases)
-        result = replace(
-            result, attempts=len(space.trials.outcomes), commands=space.command_lines(result.changes) or result.commands
-        )
+        commands = space.managers.command_lines(result.changes) or result.commands
+        result = replace(result, attempts=len(space.trials.outcomes), commands=commands)
         if result.changes and advice.leaves_the_lock(snapshot, result.changes, space.limits):
             tool = snapshot.interpreter.manager
             refusal = f"a lock file owns this environment, and only {tool} may change that file"

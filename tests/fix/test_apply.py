@@ -15,7 +15,7 @@ import pytest
 
 from envdoctor.fix.apply.journal import Journal
 from envdoctor.fix.processes import running
-from envdoctor.fix.resolve.sources import find_uv
+from envdoctor.fix.resolve.uv import find_uv
 from envdoctor.render.fix import render_fix
 from tests.environments import write_files
 from tests.fix.local_index import contents
@@ -23,7 +23,7 @@ from tests.fix.local_index import contents
 # In the real environment it installs the first package only, and then does what the test asks.
 UV = """#!/bin/bash
 if [[ " $* " == *" {python} "* && $2 == install && " $* " != *" --prefix "* ]]; then
-    {uv} "${{@:1:$#-1}}"
+    head -n 1 "${{@: -1}}" >{marker}.txt && {uv} "${{@:1:$#-1}}" {marker}.txt
     echo $$ >{marker}.new && mv {marker}.new {marker}
     {then}
 fi

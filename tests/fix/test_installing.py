@@ -43,11 +43,6 @@ def test_what_the_user_asked_for_is_not_given_up(published, index, env, fix):
     assert (result["status"], result["applied"]) == (1, False)
 
 
-def test_hashes_that_are_not_verified_are_pointed_out(published, fix):
-    Path("requirements.txt").write_text(f"arrays==1.0 --hash=sha256:{'0' * 64}\n")
-    assert "hashes in requirements.txt are not verified" in fix("--install", "requirements.txt")["notes"][-1]
-
-
 def test_an_old_repository_is_revived(published, env, fix):
     Path("requirements.txt").write_text("trainer==1.0\nplots\n")
     Path("train.py").write_text("import trainer, plots")

@@ -10,9 +10,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.installers import MAX_SECONDS, InstallerError, complaint
-from envdoctor.fix.resolve.moves import Impossible, Move
+from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges

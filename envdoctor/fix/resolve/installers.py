@@ -1,34 +1,42 @@
-"""uv and pip: their command lines, and the variables that give each the user's whole configuration."""
+"""What is asked of an installer, which does all the talking to indexes. `uv.py` and `pip.py` say how each does it."""
 
 from __future__ import annotations
 
-import json
+import hashlib
+import html
 import os
 import re
-import sys
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
+from pathlib import Path
+from urllib.parse import urlsplit, urlunsplit
+from urllib.request import url2pathname
 
-from envdoctor.data.frameworks import torch_family
-from envdoctor.fix.resolve.sources import Sources, find_uv
+from envdoctor.fix.resolve.configuration import is_set
+from envdoctor.fix.resolve.moves import Move
+from envdoctor.fix.resolve.sources import Sources
+from envdoctor.model.findings import Location
 from envdoctor.model.fixing import PackageChange
-from envdoctor.model.system import Interpreter
-from envdoctor.specs.versions import normalize, numbers
-from envdoctor.util.child import run_child
+from envdoctor.parsers.listings.requirements import public_url
+from envdoctor.parsers.project.origins import Address, NamedIndex
+from envdoctor.util.child import Finished, run_child
 from envdoctor.util.credentials import hide_url_credentials
-from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
 
 MAX_SECONDS = 3600  # a CUDA build of torch on a slow line
-OLDEST_PIP = (22, 3)  # the first with --python; --dry-run and --report came in 22.2
 
 # These would make an installer see, or write to, something else than the environment that it is given.
 _MISLEADING = (
     *("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_REQUIREMENT"),
-    *("UV_SYSTEM_PYTHON", "UV_PYTHON", "VIRTUAL_ENV", "FORCE_COLOR", "CLICOLOR_FORCE"),
+    *("PIP_EDITABLE", "UV_SYSTEM_PYTHON", "UV_PYTHON", "VIRTUAL_ENV", "FORCE_COLOR", "CLICOLOR_FORCE"),
+    *("UV_CONSTRAINT", "UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES"),  # these are seen to where they apply
 )
-_UV_ADDS = re.compile(r"^ \+ ([\w.-]+)(?:==(\S+))?(?: \(from (.+)\)| @ (.+))?$", re.MULTILINE)
+
+# Runs a command with these variables. It will build the user's folders that are given, and may write into them.
+Launch = Callable[[Sequence[str], Mapping[str, str], Sequence[str]], Finished]
 
 
 class InstallerError(Exception):
@@ -36,107 +44,197 @@ class InstallerError(Exception):
 
 
 @frozen
-class Resolved:
-    version: str | None  # uv does not say it for a URL that it has not built yet
-    url: str | None = None
+class Found:
+    """A release that an installer has chosen."""
+
+    version: str | None  # uv does not say it for a folder
+    url: str | None = None  # if it is not from an index
     from_source: bool = False
+    files: tuple[tuple[str, str], ...] = ()  # those that fit the Python, each as its URL and its hash or ""
+    uploaded: str = ""  # YYYY-MM-DD
+    commit: str | None = None
 
 
-@frozen
-class Installer:
-    program: tuple[str, ...]  # uv, or a Python and `-m pip`
-    sources: Sources
+def launch_plainly(argv: Sequence[str], variables: Mapping[str, str], folders: Sequence[str]) -> Finished:
+    return run_child(argv, MAX_SECONDS, variables)
 
-    @property
-    def is_uv(self) -> bool:
-        return len(self.program) == 1
 
+class Installer(ABC):
+    """Its methods raise `InstallerError`, and `Unreachable` for an index that gives no answer or refuses the login."""
+
+    is_uv: bool
+
+    def __init__(self, program: Sequence[str], sources: Sources, folder: str) -> None:
+        """`folder` is for scratch files, some of which the commands of `commands` read."""
+        self.program, self.sources, self.folder = tuple(program), sources, folder
+        self.launch: Launch = launch_plainly
+        self.addresses: dict[str, Address] = {}  # by package, as written
+        self._identified: dict[str, Found] = {}  # the same packages, as first seen
+        self._found: dict[tuple[str, str | None, str | None, bool], Found] = {}  # by name, version, index and source
+        if sources.files:
+            links = (f'<a href="{html.escape(url)}">.</a>' for url in sources.files)
+            sources.find_links.append(Path(self.write("lock.html", *links)).as_uri())
+
+    @abstractmethod
     def make_environment(self, python: str, prefix: str) -> None:
         """Make an empty venv."""
-        uv = [*self.program, "venv", "--no-project", "--python", python, prefix]
-        self._run(uv if self.is_uv else [python, "-I", "-B", "-m", "venv", "--without-pip", prefix])
 
+    @abstractmethod
     def resolve(
-        self, python: str, requirements: Sequence[str], constraints: Sequence[str], options: Sequence[str]
-    ) -> dict[str, Resolved]:
-        """Return what would be installed into the environment of `python`. Raises `InstallerError`."""
-        with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
-            limits, report = os.path.join(folder, "constraints.txt"), os.path.join(folder, "report.json")
-            with open(limits, "w", encoding="utf-8") as file:
-                file.writelines(f"{line}\n" for line in constraints)
-            # uv's option takes the place of its variable, so the user's files are named here too.
-            files = [word for path in (limits, *self.sources.constraints) for word in ("-c", path)]
-            argv = [*self.aimed("install", python), "--dry-run", *files, *options, *requirements]
-            if self.is_uv:
-                added = _UV_ADDS.findall(self._run(argv))
-                return {normalize(name): Resolved(new or None, url or at or None) for name, new, url, at in added}
-            self._run([*argv, "--report", report])
-            with open(report, "rb") as written:
-                items = json.load(written)["install"]
-        return {
-            normalize(item["metadata"]["name"]): Resolved(
-                item["metadata"]["version"], item["download_info"]["url"] if item.get("is_direct") else None
-            )
-            for item in items
-        }
+        self, python: str, moves: Sequence[Move], limits: Sequence[str], built: Collection[str], options: Sequence[str]
+    ) -> dict[str, Found]:
+        """Return what an install into the environment of `python` would add. Only `built` may come as source."""
 
-    def unpack(self, python: str, changes: Sequence[PackageChange], prefix: str) -> None:
-        """Install packages for `python`, but under `prefix`."""
-        apart = [] if self.is_uv else ["--ignore-installed", "--no-compile", "--no-warn-script-location"]
-        self._run([*self.aimed("install", python), "--prefix", prefix, *apart, *self._exactly(changes)])
+    @abstractmethod
+    def newest(self, python: str, move: Move, *, source: bool, version: str | None = None) -> Found | None:
+        """Return the highest release in a range, for this `version` of Python if given. Nothing is built."""
 
-    def options(self, from_source: Collection[str], indexes: Collection[str | None]) -> list[str]:
-        """Return the options that allow only wheels, except for `from_source`, and add frameworks' own indexes."""
-        words = ["--only-binary", ":all:", *(word for name in from_source for word in ("--no-binary", name))]
-        return [*words, *self.index_options(indexes), *(["--no-index"] if self.sources.index is None else [])]
-
-    def index_options(self, indexes: Collection[str | None]) -> list[str]:
-        words = []
-        for index in sorted(filter(None, set(indexes))):
-            variant = torch_family().variant_of(index) if self.is_uv else None
-            words += ["--torch-backend", variant] if variant else ["--extra-index-url", index]
-        return words
-
+    @abstractmethod
     def until(self, day: date) -> list[str]:
-        """Return the option that hides later uploads. pip has it since 26.0, and an older one fails with it."""
-        limit = f"{min(day, self.sources.exclude_newer or day)}T00:00:00Z"
-        return ["--exclude-newer" if self.is_uv else "--uploaded-prior-to", limit]
+        """Return the options of `resolve` that hide later uploads."""
 
-    def commands(self, python: str, changes: Sequence[PackageChange]) -> list[list[str]]:
-        """Return the commands that make exactly these changes. Removals come first: two packages may share files."""
-        commands = []
-        if removed := [change.name for change in changes if change.new is None]:
-            commands.append([*self.aimed("uninstall", python), *([] if self.is_uv else ["-y"]), *removed])
-        if added := [change for change in changes if change.new is not None]:
-            again = any(change.old == change.new for change in added)
-            forced = ["--reinstall" if self.is_uv else "--force-reinstall"] * again
-            commands.append([*self.aimed("install", python), *forced, *self._exactly(added)])
-        return commands
-
+    @abstractmethod
     def variables(self) -> dict[str, str]:
-        variables = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-        variables |= {"PYTHONNOUSERSITE": "1", "NO_COLOR": "1"}
-        settings = _uv_settings(self.sources, variables) if self.is_uv else _pip_settings(self.sources)
-        return variables | {name: value for name, value in settings.items() if value}
+        """Return the variables that give the installer the sources which it does not find by itself."""
+        kept = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+        return kept | {"PYTHONNOUSERSITE": "1", "NO_COLOR": "1"}
 
-    def _exactly(self, changes: Sequence[PackageChange]) -> list[str]:
-        options = self.options([c.name for c in changes if c.from_source], [c.index for c in changes])
-        return ["--no-deps", *options, *(change.requirement for change in changes)]
+    @abstractmethod
+    def _look_up(self, python: str, moves: Sequence[Move], built: Collection[str]) -> dict[str, Found]:
+        """Return the release of each package with its files, whatever is installed, and without dependencies."""
 
-    def aimed(self, verb: str, python: str) -> list[str]:
-        """Return the start of a command for the environment of `python`."""
-        if self.is_uv:
-            return [*self.program, "pip", verb, "--python", python]
-        return [*self.program, *(["--python", python] if python != self.program[0] else []), verb]
+    @abstractmethod
+    def _installs(self, python: str, lines: Mapping[Move, str], built: Collection[str]) -> list[list[str]]:
+        """Return the commands that install these lines of a requirements file again, without dependencies."""
 
-    def _run(self, argv: Sequence[str]) -> str:
+    @abstractmethod
+    def _removal(self, python: str, names: Sequence[str]) -> list[str]: ...
+
+    @abstractmethod
+    def _apart(self, prefix: str) -> list[str]:
+        """Return the options with which an install writes under `prefix`, and nowhere else."""
+
+    @abstractmethod
+    def _require_success(self, done: Finished) -> None: ...
+
+    def run(self, argv: Sequence[str], moves: Sequence[Move] = ()) -> Finished:
+        """Run the installer for `moves`. Every process but those that apply a change starts here."""
+        paths = (local_path(self.addresses[move.name].url) for move in moves if move.url)
+        folders = [path for path in paths if path and os.path.isdir(path)]
         try:
-            done = run_child(argv, MAX_SECONDS, {**self.variables(), "PYTHONDONTWRITEBYTECODE": "1"})
+            done = self.launch(argv, {**self.variables(), "PYTHONDONTWRITEBYTECODE": "1"}, folders)
         except OSError as error:
             raise InstallerError(f"{argv[0]} cannot be run: {error.strerror}") from None
-        if done.status != 0:
-            raise InstallerError(complaint(f"{done.stdout}\n{done.stderr}" if not self.is_uv else done.stderr))
-        return done.stderr
+        self._require_success(done)
+        return done
+
+    def identify(self, python: str, address: Address) -> Move:
+        """Return the move that installs from an address. Its name, commit and hash are noted now, and then hold."""
+        if self.is_uv and not address.url.startswith("file:"):  # uv installs only folders as editable
+            address = replace(address, editable=False)
+        self.addresses[""] = address
+        shown = hide_url_credentials(public_url(address.url))
+        try:
+            ((name, found),) = self._look_up(python, [Move("", url=shown)], ()).items()
+        except InstallerError as error:
+            raise InstallerError(f"{shown} ({address.location}) cannot be installed: {error}") from None
+        if address.name not in (None, name):
+            raise InstallerError(f"{shown} ({address.location}) holds {name}, not {address.name}")
+        self.addresses[name], self._identified[name] = self.addresses.pop(""), found
+        return Move(name, extras=address.extras, url=shown, reason="user")
+
+    def home(self, python: str, name: str) -> NamedIndex | None:
+        """Return the only index that may serve a package, where the installer must be told."""
+        return self.sources.assigned.get(name)
+
+    def version_at_address(self, name: str) -> str | None:
+        return self._identified[name].version if name in self._identified else None
+
+    def look_up(self, python: str, changes: Sequence[PackageChange]) -> dict[str, Found]:
+        """Return the files of each change's new release. An answer is kept, so later installs take the same."""
+        keys = {change: (change.name, change.new, change.index, change.from_source) for change in changes}
+        if unknown := [change for change in changes if keys[change] not in self._found]:
+            found = self._look_up(python, list(map(_move_of, unknown)), [c.name for c in unknown if c.from_source])
+            if absent := [change.name for change in unknown if change.name not in found]:
+                raise InstallerError(f"the installer's settings leave out {absent[0]}")
+            self._found |= {keys[change]: found[change.name] for change in unknown}
+        return {change.name: self._found[keys[change]] for change in changes}
+
+    def unpack(self, python: str, changes: Sequence[PackageChange], prefix: str, *, hashed: bool = True) -> None:
+        """Install packages for `python`, but under `prefix`. What is only read, and never run, need not be `hashed`."""
+        moves = list(map(_move_of, changes))
+        lines = self._exact_lines(python, changes) if hashed else {move: move.requirement for move in moves}
+        for argv in self._installs(python, lines, [change.name for change in changes if change.from_source]):
+            self.run([*argv, *self._apart(prefix)], moves)
+
+    def commands(self, python: str, changes: Sequence[PackageChange]) -> list[list[str]]:
+        """Return the commands that install the very files of `unpack`. Removals come first: packages share files."""
+        removed, added = [c.name for c in changes if c.new is None], [c for c in changes if c.new]
+        built = [change.name for change in added if change.from_source]
+        installs = self._installs(python, self._exact_lines(python, added), built) if added else []
+        return [*([self._removal(python, removed)] if removed else ()), *installs]
+
+    def write(self, name: str, *lines: str) -> str:
+        """Write a scratch file that only this user can read, and return its path."""
+        path = Path(tempfile.mkdtemp(dir=self.folder), name)
+        path.write_text("".join(f"{line}\n" for line in lines), "utf-8")
+        return str(path)
+
+    def _line(self, move: Move, commit: str | None = None) -> str:
+        """Return a line of a requirements file. A login is safer there than on a command line."""
+        if not move.url:
+            return move.requirement
+        address, extras = self.addresses[move.name], f"[{','.join(move.extras)}]" if move.extras else ""
+        parts = urlsplit(address.url)
+        if commit:  # `urlunsplit` would drop the slashes of git+file:///
+            start = address.url.partition("#")[0].removesuffix(parts.path)
+            url = f"{start}{parts.path.rsplit('@', 1)[0]}@{commit}{urlunsplit(('', '', '', '', parts.fragment))}"
+        else:
+            url = address.url
+        if address.editable and parts.scheme == "file":
+            return f"-e {url}{extras}"
+        # pip 23 refuses `name @ git+file:///path`, since that URL has no host.
+        if address.editable or (parts.scheme.endswith("+file") and not self.is_uv):
+            egg = f"{'&' if '#' in url else '#'}egg={move.name}{extras}" if move.name else ""
+            return f"-e {url}{egg}" if address.editable and egg else url + egg * bool(extras)
+        return f"{move.name}{extras} @ {url}" if move.name else url
+
+    def _exact_lines(self, python: str, changes: Sequence[PackageChange]) -> dict[Move, str]:
+        """Return for each change the line that only the file which was first seen can meet, and the project allows."""
+        found = self._identified | self.look_up(
+            python, [c for c in changes if not c.url or c.name not in self._identified]
+        )
+        lines = {}
+        for change in changes:
+            own = self.addresses[change.name].hashes if change.url else self.sources.hashes_of(change.name, change.new)
+            if not own and not change.url and self._requires_hashes():
+                raise InstallerError(f"hashes are required, and no file gives one for {change.requirement}")
+            seen = [digest or _hash_of(url) for url, digest in found[change.name].files]
+            hashes = [digest for digest in seen if digest in own] or own or seen
+            line = self._line(_move_of(change), found[change.name].commit)
+            lines[_move_of(change)] = " ".join([line, *(f"--hash={digest}" for digest in hashes if digest)])
+        return lines
+
+    def _requires_hashes(self) -> bool:
+        sources = self.sources
+        settings = (sources.pip.get("require-hashes"), sources.uv.get("require-hashes"), os.getenv("UV_REQUIRE_HASHES"))
+        return (
+            any(map(is_set, settings)) or bool(sources.values("require-hashes")) or (sources.hashed and not self.is_uv)
+        )
+
+    def _note_address(self, name: str, url: str | None, *, editable: bool = False) -> str | None:
+        """Remember the address that another package's requirement has led to. Return it as it may be shown."""
+        if url:
+            self.addresses.setdefault(name, Address(url, Location(name), name, editable=editable))
+        return url and hide_url_credentials(public_url(self.addresses[name].url))
+
+    def _policy(self, built: Collection[str]) -> list[str]:
+        """Return the options that allow only wheels, except for `built`, and say if no index is to be asked."""
+        words = ["--only-binary", ":all:", *(word for name in sorted(built) for word in ("--no-binary", name))]
+        return [*words, *self._index_policy()]
+
+    def _index_policy(self) -> list[str]:
+        return ["--no-index"] * self.sources.no_index + ["--pre"] * bool(self.sources.values("pre"))
 
 
 def complaint(output: str) -> str:
@@ -146,55 +244,15 @@ def complaint(output: str) -> str:
     return hide_url_credentials(" ".join(text.split()))
 
 
-def resolving_installer(interpreter: Interpreter, sources: Sources) -> Installer:
-    """Return uv, or else a pip that is recent enough: the environment's, or our own."""
-    if uv := find_uv():
-        return Installer((uv,), sources)
-    for python in filter(None, (interpreter.executable, sys.executable)):
-        said = run_child([python, "-I", "-B", "-m", "pip", "--version"], 60).stdout
-        if numbers(said.removeprefix("pip ")) >= OLDEST_PIP:
-            return Installer((python, "-m", "pip"), sources)
-    raise InputError("this needs uv, or pip 22.3 or later; install uv, or envdoctor with its extra [fix]")
+def local_path(url: str) -> str | None:
+    return url2pathname(urlsplit(url).path) if url.startswith("file:") else None
 
 
-def own_installer(interpreter: Interpreter, resolving: Installer) -> Installer:
-    """Return the tool that manages this environment."""
-    if interpreter.executable and interpreter.has_pip and not (interpreter.manager == "uv" and resolving.is_uv):
-        return Installer((interpreter.executable, "-m", "pip"), resolving.sources)
-    return resolving
+def _move_of(change: PackageChange) -> Move:
+    return Move(change.name, "" if change.url else f"=={change.new}", index=change.index, url=change.url)
 
 
-def _uv_settings(sources: Sources, variables: Mapping[str, str]) -> dict[str, str | None]:
-    """Only what uv does not know already: an index of its own may have credentials that go by its name."""
-
-    def with_new(name: str, separator: str, urls: Sequence[str]) -> str:
-        new = [url for url in urls if url not in sources.known_to_uv]
-        return separator.join(filter(None, [variables.get(name), *new]))
-
-    proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), sources.proxy)
-    in_folder = os.path.isdir(sources.certificates or "")
-    return {
-        "UV_DEFAULT_INDEX": None if sources.index in sources.known_to_uv else sources.index,
-        "UV_EXTRA_INDEX_URL": with_new("UV_EXTRA_INDEX_URL", " ", sources.extra_indexes),
-        "UV_FIND_LINKS": with_new("UV_FIND_LINKS", ",", sources.find_links),
-        "UV_INDEX_STRATEGY": variables.get("UV_INDEX_STRATEGY") or "unsafe-best-match" * sources.merged_indexes,
-        "UV_INSECURE_HOST": " ".join(sources.trusted_hosts),
-        "UV_NO_PROGRESS": "1",
-        "SSL_CERT_DIR" if in_folder else "SSL_CERT_FILE": sources.certificates,
-        "SSL_CLIENT_CERT": sources.client_certificate,
-        **proxies,
-    }
-
-
-def _pip_settings(sources: Sources) -> dict[str, str | None]:
-    return {
-        "PIP_INDEX_URL": sources.index,
-        "PIP_EXTRA_INDEX_URL": " ".join(sources.extra_indexes),
-        "PIP_FIND_LINKS": " ".join(sources.find_links),
-        "PIP_CERT": sources.certificates,
-        "PIP_TRUSTED_HOST": " ".join(sources.trusted_hosts),
-        "PIP_USER": "0",
-        "PIP_REQUIRE_VIRTUALENV": "0",
-        "PIP_NO_INPUT": "1",
-        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    }
+def _hash_of(url: str) -> str:
+    """Return the hash of a file on this machine, which an installer may not have computed."""
+    path = local_path(url)
+    return f"sha256:{hashlib.sha256(Path(path).read_bytes()).hexdigest()}" if path and os.path.isfile(path) else ""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.project import project_pins
 from envdoctor.model.packages import Package
@@ -33,12 +32,6 @@ def limits_of(snapshot: Snapshot, *, move_pins: bool = False) -> Limits:
     for name, lines in declared.items():
         if any(line.url for line in lines):
             held.setdefault(name, f"the project takes {name} from an address of its own")
-    indexes = (index.url for file in snapshot.project_files for index in file.indexes)
-    if any(not url.startswith(torch_family().index) for url in indexes):  # a namesake on the user's is not the same
-        unknown = (name for name in declared if not snapshot.has(name) and not is_known_distribution(name))
-        held |= {
-            name: f"{name} may be private to the project's own index; --install FILE uses that" for name in unknown
-        }
     if torch := irreplaceable_torch(snapshot):
         reason = f"{torch.label} is a vendor's or a source build that no index has"
         held |= dict.fromkeys(("torch", *torch_family().companions), reason)

@@ -20,6 +20,12 @@ class Impossible(Exception):
     """These moves cannot be made, or must not be. The message says why."""
 
 
+class Unreachable(Exception):
+    """An index gave no answer, or refused the login. The message is the installer's."""
+
+    own_index = False  # it may be only a framework's own index, which other candidates do not need
+
+
 @frozen
 class Move:
     """Bring a package into a range. A "limit" holds only if something else brings the package in."""

@@ -1,104 +1,136 @@
-"""The releases of a package that this Python can install. The index is asked only about packages under suspicion."""
+"""The releases of a package that this Python can install. The installer is asked only about suspects."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Collection, Iterable
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from datetime import date
-from functools import cached_property
+from pathlib import Path
 
-from packaging import tags
 from packaging.version import Version
 
-from envdoctor.fix.resolve.index import Index, IndexFile, Release
+from envdoctor.data.distributions import is_known_distribution
+from envdoctor.data.history import Release, package_history
+from envdoctor.fix.resolve.installers import Found, Installer
+from envdoctor.fix.resolve.moves import Move
+from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.versions import numbers, parse_version, satisfies
+from envdoctor.plans.releases import runs_here
+from envdoctor.specs.versions import dotted, parse_version, satisfies, series_of
+
+MAX_SERIES = 80  # of one package, each of which takes a call of uv
+PYTHONS = tuple(f"3.{minor}" for minor in range(6, 16))
+
+
+def is_public(name: str) -> bool:
+    """Return whether our tables know the name as that of a well-known project, and so not a stranger's."""
+    return is_known_distribution(name) or package_history(name) is not None
 
 
 class Releases:
     """Its methods raise `Unreachable`."""
 
-    def __init__(self, snapshot: Snapshot, index: Index, may_build: Collection[str] = ()) -> None:
-        self.index = index
-        self._snapshot = snapshot
-        self._may_build = may_build  # the user's --build
+    def __init__(self, snapshot: Snapshot, installer: Installer, may_build: Collection[str] = ()) -> None:
+        self._snapshot, self._installer = snapshot, installer
+        self._python = snapshot.interpreter.executable or ""
+        self.may_build = may_build  # the user's --build
         self.named: set[str] = set()  # by the user, in --install
+        self._usable: dict[str, list[Release]] = {}
+        self._answers: dict[tuple[str, str, bool, str | None], Found | None] = {}
+
+    def newest(self, name: str, specifier: str, *, source: bool = False, python: str | None = None) -> Found | None:
+        """Return the highest release in a range that has a wheel, or with `source` any file."""
+        key = (name, specifier, source, python)
+        if key not in self._answers:
+            move = Move(name, specifier)
+            self._answers[key] = self._installer.newest(self._python, move, source=source, version=python)
+        return self._answers[key]
 
     def usable(self, name: str) -> list[Release]:
-        """Return the final releases that have a wheel for this Python, or may be built. The oldest is first."""
-        return [
-            release
-            for release in self.index.releases(name)
-            if not release.version.is_prerelease and (self.wheel(release) or self.can_build(release))
-        ]
+        """Return final releases that have a wheel or may be built, at least the last of each series, oldest first."""
+        if name not in self._usable:
+            self._usable[name] = list(self._walk_back(name))[::-1]
+        return self._usable[name]
 
-    def wheel(self, release: Release) -> IndexFile | None:
-        return next((file for file in release.wheels if self._fits(file) and self._tags.intersection(file.tags)), None)
-
-    def can_build(self, release: Release) -> bool:
-        """Return whether it must be built from source, and may be.
+    def can_build(self, name: str, specifier: str) -> bool:
+        """Return whether a release in the range must be built from source, and may be.
 
         Building runs the package's code. Besides what the user allowed, that is accepted for a release that has no
         wheels at all, if the user named the package or has already installed it from source.
         """
-        if self.wheel(release) or not any(self._fits(file) for file in release.files if not file.is_wheel):
+        accepted = name in self.may_build or name in self.named or self._is_built(name)
+        found = self.newest(name, specifier, source=True) if accepted else None
+        if found is None or self.newest(name, f"=={found.version}"):
             return False
-        installed = self.find(release.name, self._snapshot.version(release.name))
-        accepted = release.name in self.named or (installed is not None and not installed.wheels)
-        return release.name in self._may_build or (accepted and not release.wheels)
-
-    def find(self, name: str, version: str | None) -> Release | None:
-        parsed = parse_version(version)
-        if parsed is None:
-            return None
-        return next((release for release in self.index.releases(name) if release.version == parsed), None)
+        return name in self.may_build or not self.pythons_with_wheels(name, f"=={found.version}")
 
     def available_since(self, name: str, version: str | None) -> date | None:
-        """Return the day from which this Python could install the release."""
-        release = self.find(name, (version or "").partition("+")[0])
-        wheel = release and self.wheel(release)
-        return (wheel and wheel.uploaded) or (release.released if release else None)
+        """Return the day from which this Python could install the release, if the index or the history says."""
+        public = (version or "").partition("+")[0]
+        found = self.newest(name, f"=={public}", source=True) if parse_version(public) else None
+        day = found and _release_of(name, found).date
+        return date.fromisoformat(day) if day else None
 
     def series_after(self, name: str, version: Version) -> str:
         """Return the next series, such as 2 after NumPy 1.26.4. It is counted up unless the releases are at hand."""
         *head, last = current = series_of(version)
-        known = (series_of(release.version) for release in self.index.fetched(name))
-        following = next((series for series in known if series > current), (*head, last + 1))
-        return ".".join(map(str, following)).removesuffix(".0")
+        history = package_history(name)
+        releases = self._usable.get(name) or (history.releases if history else ())
+        following = next((one for one in (series_of(r.parsed) for r in releases) if one > current), (*head, last + 1))
+        return dotted(following).removesuffix(".0")
 
-    def pythons_with_wheels(self, releases: Iterable[Release]) -> list[str]:
-        """Return the versions of CPython for which one of these releases has a wheel on this platform."""
-        platforms = {tag.rpartition("-")[2] for tag in self._tags}
-        found = (tag.split("-") for release in releases for wheel in release.wheels for tag in wheel.tags)
-        names = {python for python, _, platform in found if platform in platforms and re.fullmatch(r"cp\d\d+", python)}
-        return sorted((f"{name[2]}.{name[3:]}" for name in names), key=numbers)
+    def pythons_with_wheels(self, name: str, specifier: str) -> list[str]:
+        """Return the versions of CPython for which a release in the range has a wheel on this platform."""
+        history, system = package_history(name), self._snapshot.system
+        known = [one for one in history.releases if satisfies(one.version, specifier)] if history else []
+        if not known:
+            return [python for python in PYTHONS if self.newest(name, specifier, python=python)]
+        wheels = [replace(one, pure_source=False) for one in known]
+        return [python for python in PYTHONS if any(one.supports(python, system.os, system.machine) for one in wheels)]
 
-    def _fits(self, file: IndexFile) -> bool:
-        python = self._snapshot.interpreter.version
-        limit = self.index.sources.exclude_newer
-        if file.yanked or (file.uploaded and limit and file.uploaded >= limit):
-            return False
-        return satisfies(python, file.requires_python or "") is not False
+    def unpacked(self, name: str, version: str) -> Path:
+        """Return a folder with the files of a wheel, which are for reading only. Raises `InstallerError`."""
+        prefix = tempfile.mkdtemp(dir=self._installer.folder)
+        self._installer.unpack(self._python, [PackageChange(name, new=version)], prefix, hashed=False)
+        return site_under(prefix)
 
-    @cached_property
-    def _tags(self) -> frozenset[str]:
-        """The environment's Python on our platform, which is the same machine. The resolver has the last word."""
-        interpreter = self._snapshot.interpreter
-        version = numbers(interpreter.version)[:2]
-        short, abi, platform = [*(interpreter.tag or "").split("-", 2), "", ""][:3]
-        platforms = [*tags.platform_tags(), platform]
-        found = [
-            *tags.cpython_tags(version, [abi] if abi else None, platforms),
-            *tags.compatible_tags(version, short or None, platforms),
-        ]
-        return frozenset(map(str, found))
+    def _walk_back(self, name: str) -> Iterator[Release]:
+        """Ask for the highest release before the last one's series, until the history can tell the rest."""
+        source, history = name in self.may_build or self._is_built(name), package_history(name)
+        installed = parse_version((self._snapshot.version(name) or "").partition("+")[0])
+        limit = ""
+        for _ in range(MAX_SERIES):
+            found = self.newest(name, limit, source=source)
+            version = parse_version(found.version) if found else None
+            if found is None or version is None or version.is_prerelease:
+                return
+            yield _release_of(name, found)
+            if history and (known := history.release(found.version)) and known.date == found.uploaded:
+                earlier = (one for one in reversed(history.releases) if one.parsed < known.parsed)
+                usable = (replace(one, pure_source=source and not one.wheels) for one in earlier)
+                yield from (one for one in usable if name in self.may_build or runs_here(one, self._snapshot))
+                return
+            in_own_series = installed and installed <= version and series_of(installed) == series_of(version)
+            limit = f"<{installed if in_own_series else dotted(series_of(version))}"
+
+    def _is_built(self, name: str) -> bool:
+        """Return whether the installed release of a public package is published only as source."""
+        version = parse_version(self._snapshot.version(name))
+        return bool(version) and is_public(name) and not self.pythons_with_wheels(name, f"=={version}")
 
 
-def series_of(version: Version) -> tuple[int, ...]:
-    """Return the part of a version that changes when its interface does: 1.26 of 1.26.4, but all of 0.0.184."""
-    release = (*version.release, 0, 0)
-    return release[:3] if release[:2] == (0, 0) else release[:2]
+def site_under(prefix: str) -> Path:
+    """Return the folder of packages that an install has made under a prefix."""
+    sites = (*Path(prefix).glob("[Ll]ib*/*/site-packages"), Path(prefix, "Lib", "site-packages"))
+    return next((site for site in sites if any(site.glob("*"))), sites[0])
 
 
 def last_of_each_series(releases: Iterable[Release]) -> list[Release]:
-    return list({series_of(release.version): release for release in releases}.values())
+    return list({series_of(release.parsed): release for release in releases}.values())
+
+
+def _release_of(name: str, found: Found) -> Release:
+    history = package_history(name)
+    known = history and history.release(found.version)
+    return Release(found.version or "", found.uploaded or (known.date if known else ""))

@@ -10,10 +10,10 @@ from datetime import date, timedelta
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.requirements import installed_dependencies, marker_values
 from envdoctor.fix.resolve.conda import Conda
-from envdoctor.fix.resolve.index import Unreachable
-from envdoctor.fix.resolve.installers import Installer, InstallerError, Resolved
+from envdoctor.fix.resolve.installers import Found, Installer, InstallerError
 from envdoctor.fix.resolve.limits import Limits
-from envdoctor.fix.resolve.moves import Impossible, Move, merged
+from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable, merged
+from envdoctor.fix.resolve.provenance import Provenance, is_pure
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.skeleton import Skeleton
 from envdoctor.model.fixing import PackageChange
@@ -26,11 +26,13 @@ MAX_ROUNDS = 8  # of adding the packages that a resolution turns out to affect
 
 Changes = tuple[PackageChange, ...]
 
-_NO_NETWORK = re.compile(r"Failed to fetch|error sending request|network was disabled|ConnectionError|ConnectTimeout")
 # How uv and pip name a package of which they found nothing that they could use.
 _NOT_AVAILABLE = re.compile(
     r"no versions? of ([\w.-]+)|([\w.-]+) was not found in|"
     r"Wheels are required for `([\w.-]+)`|No matching distribution found for ([\w.-]+)"
+)
+_NEEDS_BUILD = re.compile(
+    r"Failed to (?:download and )?build `([\w.-]+) @ .*Building source distributions.* is disabled"
 )
 
 
@@ -38,8 +40,16 @@ class Resolver:
     """Its methods raise `Impossible`, and `Unreachable` for an index that gives no answer."""
 
     def __init__(
-        self, snapshot: Snapshot, skeleton: Skeleton, installer: Installer, limits: Limits, releases: Releases
+        self,
+        snapshot: Snapshot,
+        skeleton: Skeleton,
+        installer: Installer,
+        limits: Limits,
+        releases: Releases,
+        *,
+        locked: bool = False,
     ) -> None:
+        """`locked`: all that is needed is asked for, so requirements are not followed."""
         self._snapshot, self._skeleton, self._installer = snapshot, skeleton, installer
         self._limits, self._releases = limits, releases
         self._conda = Conda(snapshot)
@@ -49,7 +59,8 @@ class Resolver:
             for dependency in installed_dependencies(snapshot)
             if dependency.applies(values) and satisfies(snapshot.version(dependency.name), dependency.specifier)
         ]
-        self._published: set[str] = set()
+        self._provenance = Provenance(snapshot, installer, releases)
+        self._locked = locked
         self._silent: dict[str | None, Unreachable] = {}  # frameworks' indexes that are not asked again
         self._known: dict[tuple[Move, ...], Changes | Impossible] = {}
 
@@ -62,8 +73,8 @@ class Resolver:
                 changes = (*self._conda.resolve(by_conda, self._limits.pins), *self._complete(others))
                 self._require_within_limits(changes)
                 self._known[key] = tuple(sorted(changes, key=lambda change: change.name))
-            except Impossible as error:
-                self._known[key] = error
+            except (Impossible, InstallerError) as error:
+                self._known[key] = Impossible(str(error))
         known = self._known[key]
         if isinstance(known, Impossible):
             raise known
@@ -72,7 +83,8 @@ class Resolver:
     def plain_install(self, moves: Sequence[Move]) -> Changes:
         """Return what `pip install` would change, which respects neither the project nor other packages' needs."""
         by_conda, others = [move for move in moves if move.conda], merged(move for move in moves if not move.conda)
-        return (*self._conda.resolve(by_conda, {}), *self._changes(others, self._ask(others, [], [], ()), ()))
+        changes = self._changes(others, self._ask(others, [], [], ()), ())
+        return (*self._conda.resolve(by_conda, {}), *changes)
 
     def as_of(self, day: date, names: Collection[str], roots: Collection[str], moves: Sequence[Move]) -> dict[str, str]:
         """Return the versions that an install of `roots` would have chosen for `names` on that day.
@@ -87,7 +99,7 @@ class Resolver:
                 found = self._ask(moves, roots, self._constraints(moves), names, limit)
             except Impossible as error:
                 # What did not exist yet, or exists only as source, stays. A compiled package would not fit the rest.
-                staying = {name for name in not_available(error) & names if self._is_pure(name)}
+                staying = {name for name in not_available(error) & names if is_pure(self._snapshot.package(name))}
                 if not staying:
                     raise
                 names -= staying
@@ -107,7 +119,17 @@ class Resolver:
             raise Impossible(f"the project asks for {move.name}")
         if move.verb == "install" and not ranges.overlap(move.specifier, pin):
             raise Impossible(f"the project pins {move.name}{pin} (--move-pins allows another version)")
+        if move.index and not self._may_use(move.index, move):
+            raise Impossible(
+                f"{move.index} is not among your indexes; 'envdoctor fix --install {move.name}' asks for it"
+            )
         return move if move.index or move.url else replace(move, index=self._own_index(move))
+
+    def _may_use(self, index: str, move: Move) -> bool:
+        """A framework's index is used if the user has configured it, has installed from it, or asks for a build."""
+        sources = self._installer.sources
+        accepted = move.reason == "user" or index_for(move.name, self._snapshot) is not None
+        return sources.serves(index) or (accepted and not sources.no_index)
 
     def _own_index(self, move: Move) -> str | None:
         stays = satisfies(self._snapshot.version(move.name), move.specifier)
@@ -121,7 +143,7 @@ class Resolver:
         dropped: set[str] = set()  # they fit no more, and only packages that move needed them
         asked = [move for move in moves if move.verb in ("install", "limit")]
         afresh = {move.name for move in asked if move.index}  # the same version may be wanted in another build
-        found: dict[str, Resolved] = {}
+        found: dict[str, Found] = {}
         for _ in range(MAX_ROUNDS):
             try:
                 found = self._ask(asked, dependents, self._constraints(asked), {*dropped, *afresh})
@@ -132,12 +154,14 @@ class Resolver:
                 dependents = [name for name in dependents if name not in orphans]
                 continue
             changes = self._changes(moves, found, dropped)
-            if private := self._private(changes):
-                self._limits.held |= {name: f"{self._snapshot.label(name)} is not on the index" for name in private}
+            if private := self._provenance.doubts([one for one in changes if one.name not in self._limits.held]):
+                self._limits.held |= private
                 moves = [self._allowed(move) for move in moves]
             elif broken := self._broken_by(changes) - set(dependents):
                 dependents += sorted(broken)
             else:
+                self._require_final(asked, changes)
+                self._provenance.require_same_index(changes)
                 return changes
         raise Impossible("too many other packages would have to change")
 
@@ -169,6 +193,14 @@ class Resolver:
             if change.new and change.new != change.old and satisfies(change.new, pin) is False:
                 raise Impossible(f"the project pins {change.name}{pin} (--move-pins allows another version)")
 
+    def _require_final(self, moves: Sequence[Move], changes: Changes) -> None:
+        """Where a range holds no final release, installers take a pre-release, which nobody has asked for."""
+        ours = {move.name for move in moves if move.reason not in ("user", "project", "last-good")}
+        for change in changes if not self._installer.sources.values("pre") else ():
+            old, new = parse_version(change.old), parse_version(change.new)
+            if change.name in ours and old and new and new.is_prerelease and not old.is_prerelease:
+                raise Impossible(f"{change.name} {new} is a pre-release")
+
     def _ask(
         self,
         moves: Sequence[Move],
@@ -176,45 +208,45 @@ class Resolver:
         constraints: list[str],
         hidden: Collection[str],
         options: Sequence[str] = (),
-    ) -> dict[str, Resolved]:
-        wanted = [move for move in moves if move.verb == "install"]
-        requirements = [*(move.requirement for move in wanted), *also]
-        limits = [move.name + move.specifier for move in moves if move.verb == "limit"]
-        if not requirements:
+    ) -> dict[str, Found]:
+        wanted = [*(move for move in moves if move.verb == "install"), *map(Move, also)]
+        limits = [*constraints, *(move.name + move.specifier for move in moves if move.verb == "limit")]
+        if not wanted:
             return {}
         if silent := next((self._silent[move.index] for move in moves if move.index in self._silent), None):
             raise silent
-        built = {move.name for move in wanted if move.url}
+        if index := next((move.index for move in moves if move.index), None):  # it may come with a limit alone
+            wanted[0] = replace(wanted[0], index=wanted[0].index or index)
+        built = {move.name for move in wanted if move.url and not move.url.endswith(".whl")}
+        built |= self._installer.sources.names("no-binary") & self._releases.named
+        options = [*options, *["--no-deps"] * self._locked]
         while True:
-            allowed = self._installer.options(sorted(built), [move.index for move in moves])
             try:
                 with self._skeleton.without(hidden):
-                    found = self._installer.resolve(
-                        self._skeleton.python, requirements, [*constraints, *limits], [*allowed, *options]
-                    )
+                    found = self._installer.resolve(self._skeleton.python, wanted, limits, built, options)
+            except Unreachable as error:
+                self._silent |= {move.index: error for move in moves if move.index}
+                error.own_index = bool(index)
+                raise
             except InstallerError as error:
-                if _NO_NETWORK.search(str(error)):
-                    raise self._unreachable(str(error), moves) from None
                 more = {name for name in not_available(error) - built if self._can_build(name, moves)}
+                if any(move.url for move in wanted):  # what the user's own project takes from an address
+                    more |= set(_NEEDS_BUILD.findall(str(error))) - built
                 if not more:
                     raise Impossible(str(error)) from None
                 built |= more
             else:
                 return {name: replace(one, from_source=name in built) for name, one in found.items()}
 
-    def _unreachable(self, said: str, moves: Sequence[Move]) -> Unreachable:
-        error = Unreachable(said)
-        for move in moves:
-            if move.index:
-                error.own_index, self._silent[move.index] = True, error
-        return error
-
     def _can_build(self, name: str, moves: Sequence[Move]) -> bool:
+        """Even the resolver runs a source archive's code, so it must be known first that it is no namesake."""
         specifier = next((move.specifier for move in moves if move.name == name), "")
-        fitting = [one for one in self._releases.usable(name) if satisfies(str(one.version), specifier)]
-        return bool(fitting) and self._releases.can_build(fitting[-1])
+        if name in self._installer.sources.names("only-binary") or not self._releases.can_build(name, specifier):
+            return False
+        version = self._snapshot.version(name)
+        return not self._provenance.doubts([PackageChange(name, version, version)])
 
-    def _changes(self, moves: Sequence[Move], found: Mapping[str, Resolved], dropped: Collection[str]) -> Changes:
+    def _changes(self, moves: Sequence[Move], found: Mapping[str, Found], dropped: Collection[str]) -> Changes:
         snapshot = self._snapshot
         indexes = {move.name: move.index for move in moves}
         torch_index = next((indexes[name] for name in indexes if torch_family().variant_of(indexes[name])), None)
@@ -222,7 +254,7 @@ class Resolver:
             name: PackageChange(
                 name,
                 snapshot.version(name),
-                one.version or "(from source)",
+                one.version or self._installer.version_at_address(name) or "(from source)",
                 indexes.get(name) or (torch_index if "+" in (one.version or "") else None),
                 one.url,
                 one.from_source,
@@ -235,8 +267,7 @@ class Resolver:
                 changes[name] = PackageChange(name, snapshot.version(name), None)
         for move in moves:
             if move.verb == "reinstall" and move.name not in changes and (version := snapshot.version(move.name)):
-                release = None if move.index else self._releases.find(move.name, version)
-                built = bool(release and self._releases.can_build(release))
+                built = not move.index and self._releases.can_build(move.name, f"=={version}")
                 changes[move.name] = PackageChange(move.name, version, version, move.index, from_source=built)
         return tuple(changes.values())
 
@@ -257,32 +288,6 @@ class Resolver:
         own = package is not None and package.manager == "pip" and package.place == "environment"
         free = name not in self._limits.declared and name not in self._limits.held
         return own and free and bool(needers) and needers <= set(moving)
-
-    def _private(self, changes: Changes) -> list[str]:
-        """Return the packages to be replaced whose installed release is on no index: a namesake there is not them."""
-        unknown = [
-            change
-            for change in changes
-            if change.old and not change.url and not index_of_version(change.old)
-            if change.name not in self._published and change.name not in self._limits.held
-        ]
-        if not unknown:
-            return []
-        exact = [f"{change.name}=={change.old}" for change in unknown]
-        try:
-            with self._skeleton.without([change.name for change in unknown]):
-                self._installer.resolve(
-                    self._skeleton.python, exact, [], ["--no-deps", *self._installer.options((), ())]
-                )
-            private = []
-        except InstallerError:  # which may only mean that one of them has no wheel
-            private = [change.name for change in unknown if not self._releases.find(change.name, change.old)]
-        self._published.update(change.name for change in unknown if change.name not in private)
-        return private
-
-    def _is_pure(self, name: str) -> bool:
-        package = self._snapshot.package(name)
-        return package is not None and all(tag.endswith("-any") for tag in package.tags)
 
 
 def not_available(error: Exception) -> set[str]:

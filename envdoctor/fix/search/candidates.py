@@ -14,7 +14,7 @@ from envdoctor.data.requirements import stand_ins
 from envdoctor.data.stdlib import standard_library
 from envdoctor.fix.resolve.limits import Limits
 from envdoctor.fix.resolve.moves import Impossible, Move, merged, moves_of, options_of
-from envdoctor.fix.resolve.releases import Releases, last_of_each_series, series_of
+from envdoctor.fix.resolve.releases import Releases, last_of_each_series
 from envdoctor.fix.resolve.resolver import Resolver
 from envdoctor.fix.search.diagnosis import Diagnosis, used_by_program
 from envdoctor.fix.search.trials import Trial
@@ -23,7 +23,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.subjects import is_package
 from envdoctor.plans.torch_builds import index_of_version
 from envdoctor.specs import ranges
-from envdoctor.specs.versions import parse_version, satisfies
+from envdoctor.specs.versions import parse_version, satisfies, series_of
 from envdoctor.util.child import run_child
 from envdoctor.util.text import unique
 
@@ -93,11 +93,11 @@ class Candidates:
         """Return a move to each earlier series of a package, the nearest first."""
         installed = parse_version((self._snapshot.version(name) or "").partition("+")[0])
         oldest = date.today() - timedelta(365 * YEARS_BACK)
-        usable = [one for one in self._releases.usable(name) if installed and one.version < installed]
-        recent = [one for one in last_of_each_series(usable) if (one.released or oldest) >= oldest]
+        usable = [one for one in self._releases.usable(name) if installed and one.parsed < installed]
+        recent = [one for one in last_of_each_series(usable) if not one.date or one.date >= str(oldest)]
         pin = self._limits.pins.get(name, "")
-        allowed = [one for one in recent if satisfies(str(one.version), pin)]
-        return [(Move(name, f"<={one.version.public}", reason="bisection"),) for one in reversed(allowed)]
+        allowed = [one for one in recent if satisfies(one.version, pin)]
+        return [(Move(name, f"<={one.parsed.public}", reason="bisection"),) for one in reversed(allowed)]
 
     def everything(self) -> set[str]:
         """Return the packages that the failure may depend on. A framework is gigabytes, so it must be a suspect."""
@@ -226,8 +226,8 @@ class Candidates:
         if missing is None or installed is None or not self._can_move(missing.package):
             return ()
         release = nearest_with(self._releases, missing.package, installed, missing.module, missing.name)
-        floor = f">{installed.public}," if release and release.version > installed else ""
-        return (Move(missing.package, f"{floor}<={release.version.public}"),) if release else ()
+        floor = f">{installed.public}," if release and release.parsed > installed else ""
+        return (Move(missing.package, f"{floor}<={release.parsed.public}"),) if release else ()
 
     def _is_left_behind(self, name: str, released: date) -> bool:
         """An old package that is the only suspect is more likely too new for the program, unless it is the last."""
@@ -235,7 +235,7 @@ class Candidates:
             return False
         installed = parse_version(self._snapshot.version(name))
         return len(self.suspects) > 1 or all(
-            installed and one.version <= installed for one in self._releases.usable(name)
+            installed and one.parsed <= installed for one in self._releases.usable(name)
         )
 
     def _days(self) -> Iterator[tuple[date, str | None]]:

@@ -12,10 +12,10 @@ from functools import cache
 from envdoctor.fix.resolve.limits import Limits
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.search.bisection import first_true
 from envdoctor.fix.search.candidates import Candidates, Moves, half_years
 from envdoctor.fix.search.trials import OutOfAttempts, Trial, Trials
 from envdoctor.fix.search.verifiers import Verifier
-from envdoctor.fix.search.wheels import doubling
 
 MAX_FAULTS = 8  # that are followed one behind the other
 MAX_BOUNDARIES = 3  # changes of the failure that are followed along one package's releases, or along the days
@@ -103,30 +103,26 @@ class Search:
             moves = moves_at(position)
             return None if moves is None else self._attempt((*start.moves, *moves))
 
-        alike, seen = -1, [_signature(start)]
+        seen = [_signature(start)]
+        passed: list[Trial] = []
+
+        def differs(position: int) -> bool:
+            if passed and not exact:
+                return True
+            trial = at(position)
+            passed.extend(filter(None, [_if_passed(trial)]))
+            return trial is None or _signature(trial) != seen[-1]
+
+        position = -1
         for _ in range(MAX_BOUNDARIES):
-
-            def differs(position: int) -> bool:
-                trial = at(position)
-                return trial is None or _signature(trial) != seen[-1]
-
-            for other in doubling(alike, count):
-                if differs(other):
-                    break
-                alike = other
-            else:
-                return None
-            passed = _if_passed(at(other))
-            while other - alike > 1 and (exact or not passed):
-                middle = (alike + other) // 2
-                alike, other = (alike, middle) if differs(middle) else (middle, other)
-                passed = _if_passed(at(middle)) or passed
-            boundary = at(other)
-            if result := passed or self._follow(boundary, seen):
-                return result
+            position = first_true(differs, position + 1, count)
+            if passed:
+                return passed[-1]
+            boundary = at(position) if position < count else None
             if boundary is None:
                 return None
-            alike = other
+            if result := self._follow(boundary, seen):
+                return result
             seen.append(_signature(boundary))
         return None
 

@@ -6,13 +6,13 @@ import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
-from envdoctor.fix.resolve.index import Unreachable
-from envdoctor.fix.resolve.moves import Move, merged
+from envdoctor.fix.resolve.moves import Move, Unreachable, merged
 from envdoctor.fix.resolve.releases import Releases, last_of_each_series
+from envdoctor.fix.search.bisection import first_true
 from envdoctor.fix.search.trials import OutOfAttempts, Trial, Trials
 from envdoctor.fix.search.verifiers import Verifier
-from envdoctor.fix.search.wheels import doubling
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import parse_version
 
@@ -49,6 +49,9 @@ class Shrinker:
         self._best = trial
         return True
 
+    def _passes_with(self, kept: Sequence[Move], rest: Sequence[Move], count: int) -> bool:
+        return self._passes([*kept, *rest[:count]])
+
     def _by_suspicion(self, moves: Sequence[Move], suspects: Sequence[str]) -> list[Move]:
         """Then come the packages that most others depend on, since those others were built against them."""
         packages = self._snapshot.active.values()
@@ -64,15 +67,7 @@ class Shrinker:
         kept = [move for move in moves if move.reason == "project" or move.verb == "limit"]
         rest = [move for move in moves if move not in kept]
         while rest and not self._passes(kept):
-            failing, passing = 0, len(rest)
-            for count in doubling(0, len(rest)):
-                if self._passes([*kept, *rest[:count]]):
-                    passing = count
-                    break
-                failing = count
-            while passing - failing > 1:
-                middle = (failing + passing) // 2
-                failing, passing = (failing, middle) if self._passes([*kept, *rest[:middle]]) else (middle, passing)
+            passing = first_true(partial(self._passes_with, kept, rest), 1, len(rest))
             kept, rest = [*kept, rest[passing - 1]], rest[: passing - 1]
         self._passes(kept)
         return self._without_each(kept)
@@ -92,15 +87,13 @@ class Shrinker:
         if old is None or new is None:
             return moves
         low, high = sorted((old, new))
-        series = last_of_each_series(one for one in self._releases.usable(move.name) if low < one.version < high)
+        series = last_of_each_series(one for one in self._releases.usable(move.name) if low < one.parsed < high)
         nearest_first = series if new > old else series[::-1]
         floor = f">{old}," if new > old else ""
-        failing, passing, best = -1, len(nearest_first), moves
-        while passing - failing > 1:
-            middle = (failing + passing) // 2
-            shorter = replace(move, specifier=f"{floor}<={nearest_first[middle].version.public}")
-            if self._passes(candidate := [shorter if other is move else other for other in moves]):
-                passing, best = middle, candidate
-            else:
-                failing = middle
-        return best
+
+        def shorter(at: int) -> list[Move]:
+            nearer = replace(move, specifier=f"{floor}<={nearest_first[at].parsed.public}")
+            return [nearer if other is move else other for other in moves]
+
+        position = first_true(lambda at: self._passes(shorter(at)), 0, len(nearest_first), near=False)
+        return shorter(position) if position < len(nearest_first) else moves

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from envdoctor.fix.resolve.index import Unreachable
 from envdoctor.fix.resolve.installers import InstallerError
-from envdoctor.fix.resolve.moves import Impossible, Move
+from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, Resolver
 from envdoctor.fix.search.verifiers import Failure, Verifier
 from envdoctor.util.records import frozen

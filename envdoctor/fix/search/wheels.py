@@ -1,17 +1,17 @@
-"""Finds the nearest release that has a name, by reading single modules of the index's wheels."""
+"""Finds the nearest release that has a name, by reading the wheels that the installer fetches."""
 
 from __future__ import annotations
 
 import ast
-import zipfile
-import zlib
-from collections.abc import Callable, Sequence
-from functools import cache
+from pathlib import Path
 
 from packaging.version import Version
 
-from envdoctor.fix.resolve.index import Release
+from envdoctor.data.frameworks import is_core
+from envdoctor.data.history import Release
+from envdoctor.fix.resolve.installers import InstallerError
 from envdoctor.fix.resolve.releases import Releases, last_of_each_series
+from envdoctor.fix.search.bisection import first_true
 from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.syntax import bindings, parse
 
@@ -24,44 +24,42 @@ def nearest_with(releases: Releases, package: str, installed: Version, module: s
 
     Only what the source shows counts, so a name that a module makes at run time is not found.
     """
-
-    @cache
-    def has(release: Release) -> bool:
-        wheel = releases.wheel(release)
-        if wheel is None:
-            return False
-        with releases.index.open_wheel(wheel) as archive:
-            return has_name(archive, module, name)
-
+    if is_core(package, or_part=True):  # each wheel is gigabytes, and the release history covers them
+        return None
     usable = releases.usable(package)
-    earlier = last_of_each_series(release for release in usable if release.version < installed)[::-1]
-    later = last_of_each_series(release for release in usable if release.version > installed)
-    return _first(earlier, has) or _first(later, has)
+    earlier = last_of_each_series(release for release in usable if release.parsed < installed)[::-1]
+    later = last_of_each_series(release for release in usable if release.parsed > installed)
+
+    def has(release: Release) -> bool:
+        try:
+            return has_name(releases.unpacked(package, release.version), module, name)
+        except InstallerError:  # it has no wheel
+            return False
+
+    def first(series: list[Release]) -> Release | None:
+        position = first_true(lambda at: has(series[at]), 0, len(series))
+        return series[position] if position < len(series) else None
+
+    return first(earlier) or first(later)
 
 
-def has_name(archive: zipfile.ZipFile, module: str, name: str | None) -> bool:
-    members = set(archive.namelist())
-
+def has_name(site: Path, module: str, name: str | None) -> bool:
     def exists(dotted: str) -> bool:
-        stem = dotted.replace(".", "/")
-        return any(member.startswith((f"{stem}/", f"{stem}.")) for member in members)
+        stem = site.joinpath(*dotted.split("."))
+        return stem.is_dir() or any(stem.parent.glob(f"{stem.name}.*"))
 
     if name is None or exists(f"{module}.{name}"):
         return exists(module)
     modules = [module]
     for current in modules:
-        stem = current.replace(".", "/")
-        path = next((path for path in (f"{stem}/__init__.py", f"{stem}.py") if path in members), None)
-        try:
-            small = path and archive.getinfo(path).file_size <= MAX_SOURCE
-            tree = parse(archive.read(path)) if path and small else None
-        except (zipfile.BadZipFile, zlib.error):
-            return False
+        stem = site.joinpath(*current.split("."))
+        path = next((path for path in (stem / "__init__.py", stem.with_suffix(".py")) if path.is_file()), None)
+        tree = parse(path.read_bytes()) if path and path.stat().st_size <= MAX_SOURCE else None
         if tree is None or path is None:
             continue
         if _defines(tree, name):
             return True
-        package = current if path.endswith("/__init__.py") else current.rpartition(".")[0]
+        package = current if path.name == "__init__.py" else current.rpartition(".")[0]
         stars = (one for one in ast.walk(tree) if isinstance(one, ast.ImportFrom) and one.names[0].name == "*")
         starred = (absolute_name(package, "." * one.level + (one.module or "")) for one in stars)
         modules += [one for one in starred if one not in modules][: MAX_MODULES - len(modules)]
@@ -77,22 +75,3 @@ def _defines(tree: ast.Module, name: str) -> bool:
         if name in bound or listed:
             found = not isinstance(node, ast.Delete)
     return found
-
-
-def _first(releases: Sequence[Release], has: Callable[[Release], bool]) -> Release | None:
-    """Take doubling steps until one has it, then bisect."""
-    without = -1
-    for found in doubling(-1, len(releases)):
-        if has(releases[found]):
-            while found - without > 1:
-                middle = (found + without) // 2
-                without, found = (without, middle) if has(releases[middle]) else (middle, found)
-            return releases[found]
-        without = found
-    return None
-
-
-def doubling(after: int, count: int) -> list[int]:
-    """Return the positions 1, 2, 4, 8… after `after`, and the last of `count`."""
-    steps = (after + 2**power for power in range(count.bit_length() + 1))
-    return sorted({min(step, count - 1) for step in steps}) if after < count - 1 else []

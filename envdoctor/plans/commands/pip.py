@@ -29,6 +29,11 @@ class Installer:
         python = [self.python or "python", *(["-s"] if self.embedded else [])]
         return [*python, "-m", "pip", verb, *(["-y"] if verb == "uninstall" else []), *words]
 
+    def framework_index(self, index: str | None) -> list[str]:
+        """Return the options that add PyTorch's index for its own packages, beside the user's for the rest."""
+        variant = variant_of(index) if self.uv else None
+        return ["--torch-backend", variant] if variant else ["--extra-index-url", index] if index else []
+
 
 def installer_for(snapshot: Snapshot, shell: Shell) -> Installer:
     interpreter = snapshot.interpreter
