@@ -18,6 +18,7 @@ from envdoctor.specs.versions import numbers
 _GCC = re.compile(r"(?:^|-)(?:gcc|g\+\+|cc|c\+\+)(?:-(\d[\d.]*))?$")
 _CLANG = re.compile(r"clang(?:\+\+)?(?:-(\d+))?$")
 _RELEASE = b"Cuda compilation tools, release "
+_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _SYSTEM_INCLUDES = ("/usr/local/include", "/usr/include")
 
 
@@ -52,8 +53,9 @@ class Search:
         return next((path for path in paths if kind_of(self.view, path) == "file"), None)
 
     def include_folders(self, *, cpp: bool = True) -> list[str]:
-        """Return the folders that any compiler here searches for headers."""
-        return [*self.folders("CPATH", "CPLUS_INCLUDE_PATH" if cpp else "C_INCLUDE_PATH"), *_SYSTEM_INCLUDES]
+        """Return the folders that a compiler here may search for headers."""
+        flagged = re.findall(r"(?:-I|-isystem)[= ]*(/\S+)", " ".join(self.variable(name) or "" for name in _FLAGS))
+        return [*self.folders("CPATH", "CPLUS_INCLUDE_PATH" if cpp else "C_INCLUDE_PATH"), *flagged, *_SYSTEM_INCLUDES]
 
     def site_of(self, module: str) -> str | None:
         return next((f"{site}/{module}" for site in self.sites if module in entries(self.view, site)), None)
@@ -117,11 +119,13 @@ def cuda_version_in(view: FileView, path: str) -> str | None:
     """Return the release that one of NVIDIA's programs would print for --version."""
     try:
         with view.map(path) as data:
-            start = data.rfind(_RELEASE)  # it is near the end
-            found = re.match(rb"[\d.]+, V([\d.]+)", data[start + len(_RELEASE) : start + 80]) if start >= 0 else None
+            start = len(data)
+            while (start := data.rfind(_RELEASE, 0, start)) >= 0:  # it is near the end
+                if found := re.match(rb"[\d.]+, V([\d.]+)", data[start + len(_RELEASE) : start + 80]):
+                    return found[1].decode()
     except OSError:
-        return None
-    return found[1].decode() if found else None
+        pass
+    return None
 
 
 def _is_executable(view: FileView, path: str) -> bool:

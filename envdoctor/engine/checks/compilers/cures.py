@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable
+from shlex import quote
 
 from envdoctor.data.compilers import compiler_table
 from envdoctor.data.cuda import cuda_releases, wheel_of
@@ -37,7 +38,7 @@ def compiler_cure(snapshot: Snapshot, *, cpp: bool, fits: Callable[[int], bool] 
     if _is_conda(snapshot):
         return Fix(f"Install {spec} from conda-forge.", (Install(row["conda"], conda=spec),))
     without_root = (
-        f"'micromamba create -p ~/compilers -c conda-forge \"{spec}\"', and put ~/compilers/bin first on PATH"
+        f"`micromamba create -p ~/compilers -c conda-forge {quote(spec)}`, and put ~/compilers/bin first on PATH"
     )
     if wanted:
         return Fix(f"Install gcc and g++ {wanted}, and point CC and CXX at them. Without root: {without_root}.")
@@ -114,24 +115,20 @@ def toolkit_cure(snapshot: Snapshot, fits: Callable[[Toolkit], bool] | None = No
         and snapshot.system.os != "windows"
         and (home := _wheels_home(snapshot, major[0]))
     ):
+        link = Run(("ln", "-sf", f"libcudart.so.{major[0]}", f"{home}/lib/libcudart.so"))  # the wheels leave it out
         summary = (
             f"Install the compiler of CUDA {release} from NVIDIA's wheels, and point CUDA_HOME at it. It takes no root."
         )
-        return Fix(summary, (*nvcc_wheels(release), SetVariable("CUDA_HOME", home), link_action(home, "lib", major[0])))
+        return Fix(summary, (*nvcc_wheels(release), SetVariable("CUDA_HOME", home), link))
     return Fix(
         f"Install {f'the CUDA {release}' if release else 'a CUDA'} toolkit, and point CUDA_HOME at it. "
-        f"In a container, use a 'devel' image. Without root: 'micromamba create -p ~/cuda -c conda-forge {spec}'."
+        f"In a container, use a 'devel' image. Without root: `micromamba create -p ~/cuda -c conda-forge {spec}`."
     )
 
 
 def nvcc_wheels(release: str) -> tuple[Install, ...]:
     """Return the wheels that make up nvcc. They do not pin each other, so each is held to the release."""
     return tuple(Install(wheel_of(name, numbers(release)[0]), f"=={release}.*") for name in _NVCC_WHEELS)
-
-
-def link_action(home: str, folder: str, major: int) -> Run:
-    """Return the command that gives libcudart the name for which the linker looks. NVIDIA's wheels leave it out."""
-    return Run(("ln", "-s", f"{home}/lib/libcudart.so.{major}", f"{home}/{folder}/libcudart.so"))
 
 
 def parts_cure(snapshot: Snapshot, parts: Iterable[str], toolkit: Toolkit | None = None) -> Fix:

@@ -132,7 +132,7 @@ def link_faults(snapshot: Snapshot, toolkit: Toolkit, folders: Sequence[str], na
         found = [one for one in toolkit.libraries or () if posixpath.basename(one) == name]
         if any(one.startswith("/") or posixpath.dirname(one) in folders for one in found):
             continue
-        message = f"the linker needs {name}, which is not in {toolkit.home}/{folders[0]}"
+        message = f"the build takes {_named(toolkit)} as its CUDA toolkit, which has no {folders[0]}/{name}"
         fix = cures.toolkit_cure(snapshot, is_sound)
         if found:
             folder = f"{toolkit.home}/{posixpath.dirname(found[0])}"
@@ -140,7 +140,7 @@ def link_faults(snapshot: Snapshot, toolkit: Toolkit, folders: Sequence[str], na
         elif toolkit.runtime and name == "libcudart.so":
             folder = posixpath.dirname(toolkit.runtime)
             searched = () if posixpath.basename(folder) in folders else (EditPath("LIBRARY_PATH", prepend=folder),)
-            link = Run(("ln", "-s", toolkit.runtime, f"{folder}/{name}"))
+            link = Run(("ln", "-s", posixpath.basename(toolkit.runtime), f"{folder}/{name}"))
             fix = Fix(f"Link {folder}/{name} to {posixpath.basename(toolkit.runtime)}.", (link, *searched))
         yield fault("missing-toolkit", (TOOLKIT, "CUDA_HOME"), message, f"cannot find -l{name[3:-3]}", fix)
         return
