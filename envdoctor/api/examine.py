@@ -36,10 +36,11 @@ class Request:
     progress: Callable[[str], None] = _silent
     variables: Mapping[str, str] | None = None  # in place of this process's
     folder: str | None = None  # in place of the working folder
-    timeout: float | None = None  # for all of --imports
+    timeout: float | None = None  # for all of --imports and --smoke
     kernel: bool = False  # the target is the Python of a Jupyter kernel
     changed_files: Mapping[str, str | None] | None = None  # of a trial: real paths, and where their new content lies
     build: BuildOptions = BuildOptions()  # for a Dockerfile
+    smoke: bool = False  # --smoke
 
 
 def examine(request: Request) -> Snapshot:
@@ -81,23 +82,24 @@ def _other_pip(snapshot: Snapshot) -> str | None:
 
 
 def _examine(request: Request) -> Snapshot:
+    runs = "--imports" if request.imports else "--smoke" if request.smoke else None
     with open_target(request.target, TargetOptions(request.python, request.platform, request.build)) as opened:
-        if isinstance(opened, Snapshot) and opened.image and opened.image.dockerfile and not request.imports:
+        if isinstance(opened, Snapshot) and opened.image and opened.image.dockerfile and not runs:
             return _with_program(opened, request.program or opened.image.dockerfile.program)
         if isinstance(opened, Snapshot):
-            if request.program or request.imports:
-                flag = "--for" if request.program else "--imports"
+            if request.program or runs:
+                flag = "--for" if request.program else runs
                 raise InputError(f"{flag} needs the environment's files, which a snapshot or listing lacks")
             return opened
-        if request.imports and not opened.live:
-            raise InputError("--imports runs the environment: use it inside the image, in a RUN step")
+        if runs and not opened.live:
+            raise InputError(f"{runs} runs the environment: use it inside the image, in a RUN step")
         machine = opened if request.variables is None else replace(opened, variables=request.variables)
         machine = replace(machine, project=portable(request.folder)) if request.folder else machine
         if request.changed_files:
             from envdoctor.targets.changed import ChangedView  # only a trial needs it
 
             machine = replace(machine, view=ChangedView(request.changed_files))
-        tests = ImportTestOptions(_read_output, request.timeout) if request.imports else None
+        tests = ImportTestOptions(_read_output, request.timeout, request.imports) if runs else None
         return collect(
             machine,
             request.progress,
@@ -120,7 +122,7 @@ def _with_program(snapshot: Snapshot, program: str | None) -> Snapshot:
 
 
 def _read_output(output: str, status: int | None) -> LogFacts:
-    from envdoctor.parsers.logs import read_log  # only --imports needs it
+    from envdoctor.parsers.logs import read_log  # only a real run needs it
     from envdoctor.parsers.paste import clean_lines
 
     return read_log(clean_lines(output.split("\n")), status)

@@ -24,7 +24,7 @@ def unload(shell: Any) -> None:
 def _magic(line: str) -> Result:
     """Check this kernel's environment.
 
-    Usage: %envdoctor [--for PROGRAM] [--imports] [--require-gpu] [--driver VERSION] [--gpu NAME]
+    Usage: %envdoctor [--for PROGRAM] [--smoke] [--imports] [--require-gpu] [--driver VERSION] [--gpu NAME]
            %envdoctor explain
     """
     words = iter(shlex.split(line))
@@ -33,7 +33,7 @@ def _magic(line: str) -> Result:
         name, _, value = word.removeprefix("--").partition("=")
         if word == "explain":
             return explain()
-        if name in ("imports", "require-gpu"):
+        if name in ("imports", "smoke", "require-gpu"):
             options[name.replace("-", "_")] = True
         elif name in ("for", "driver", "gpu") and (value := value or next(words, "")):
             options["program" if name == "for" else name] = value

@@ -68,6 +68,7 @@ def check(
     program: str | os.PathLike[str] | None = None,
     everything: bool = False,
     imports: bool = False,
+    smoke: bool = False,
     driver: str | None = None,
     gpu: str | None = None,
     require_gpu: bool = False,
@@ -77,7 +78,7 @@ def check(
     Called from a script, it checks what that script imports, unless `everything` is set.
     """
     chosen = os.fspath(program) if program else None if everything else calling_program()
-    snapshot = _this_interpreter(chosen, imports)
+    snapshot = _this_interpreter(chosen, imports, smoke)
     found = load_settings()
     machines = (WantedMachine("", driver and str(driver), gpu),) if driver or gpu else ()
     settings = replace(found, machines=machines, require_gpu=require_gpu or found.require_gpu)
@@ -98,8 +99,9 @@ def explain(failure: BaseException | str | None = None) -> Result:
     return Result(explain_text(log, _this_interpreter()))
 
 
-def _this_interpreter(program: str | None = None, imports: bool = False) -> Snapshot:
-    snapshot = examine(Request(sys.executable, program=program, imports=imports, kernel="ipykernel" in sys.modules))
+def _this_interpreter(program: str | None = None, imports: bool = False, smoke: bool = False) -> Snapshot:
+    kernel = "ipykernel" in sys.modules
+    snapshot = examine(Request(sys.executable, program=program, imports=imports, smoke=smoke, kernel=kernel))
     return replace(snapshot, interpreter=replace(snapshot.interpreter, stale=stale_modules(snapshot)))
 
 

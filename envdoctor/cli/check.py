@@ -9,7 +9,7 @@ from dataclasses import replace
 from envdoctor.api.checking import all_environments, check_snapshot, is_here, remember_if_working
 from envdoctor.cli.hints import after_check
 from envdoctor.cli.installing import add_install_options, check_after_install
-from envdoctor.cli.options import add_rule_options, add_target, examine_target, read_settings
+from envdoctor.cli.options import SMOKE_HELP, add_rule_options, add_target, examine_target, read_settings
 from envdoctor.cli.reports import add_report_options, print_report
 from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings, WantedMachine
@@ -21,8 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("more", nargs="*", metavar="TARGET", help="more targets, which end in one summary table")
     add("--all", action="store_true", help="check all your venvs, conda environments and Jupyter kernels")
     add("--for", dest="program", metavar="PROGRAM", help="check only this script, notebook, folder, module or command")
-    add("--imports", action="store_true", help="also really import each package, in child processes")
-    add("--timeout", type=float, metavar="SECONDS", help="the time limit for all of --imports (default: 900)")
+    add("--smoke", action="store_true", help=SMOKE_HELP)
+    add("--imports", action="store_true", help="also really import each package, in child processes; includes --smoke")
+    add("--timeout", type=float, metavar="SECONDS", help="the time limit for all of those two (default: 900)")
     add("--driver", metavar="VERSION", help="check for a machine with this NVIDIA driver")
     add("--gpu", metavar="NAME", help="check that this GPU can be used: A100, sm_86, MI300X, gfx942")
     add("--machine", metavar="SNAPSHOT", help="check for the machine in this snapshot")
@@ -41,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
     def check(target: str | None) -> Report:
         if args.install or args.resolve:
             return check_after_install(args, target, settings)
-        snapshot = examine_target(args, target, program=args.program, imports=args.imports, timeout=args.timeout)
+        snapshot = examine_target(
+            args, target, program=args.program, imports=args.imports, smoke=args.smoke, timeout=args.timeout
+        )
         report = check_snapshot(snapshot, settings, cache=not args.no_cache)
         if not args.no_cache and is_here(target, snapshot):
             remember_if_working(report, settings)

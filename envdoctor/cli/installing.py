@@ -30,8 +30,8 @@ def add_install_options(parser: argparse.ArgumentParser) -> None:
 def check_after_install(args: argparse.Namespace, target: str | None, settings: Settings) -> Report:
     from envdoctor.api.fixing import Options, check_install, check_resolved  # a plain check never needs these
 
-    if args.imports or (args.install and args.resolve):
-        raise InputError("--install, --resolve and --imports do not go together")
+    if args.imports or args.smoke or (args.install and args.resolve):
+        raise InputError("--install, --resolve and --imports or --smoke do not go together")
     if args.resolve and target is None:
         raise InputError("--resolve needs a file, as in 'envdoctor check requirements.txt --resolve'")
     options = Options(args.program, build=tuple(map(normalize, args.build)))

@@ -11,6 +11,7 @@ from envdoctor.model.settings import Settings
 from envdoctor.model.snapshot import Snapshot
 
 TARGET_HELP = "a Python, environment, snapshot, listing, lock file or image (default: this shell's python)"
+SMOKE_HELP = "also do each needed thing once, small and for real: a kernel, a compile, an all-reduce"
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -48,9 +49,9 @@ def examine_target(
     *,
     program: str | None = None,
     imports: bool = False,
+    smoke: bool = False,
     timeout: float | None = None,
 ) -> Snapshot:
     with progress_line() as progress:
-        return examine(
-            Request(target, args.python, args.platform, program, imports, not args.no_cache, progress, timeout=timeout)
-        )
+        request = Request(target, args.python, args.platform, program, imports, not args.no_cache, progress)
+        return examine(replace(request, smoke=smoke, timeout=timeout))

@@ -13,6 +13,7 @@ from envdoctor.api.checking import check_snapshot, is_here, load_settings, remem
 from envdoctor.api.examine import Request, examine
 from envdoctor.api.explaining import Command, Excerpt, explain_excerpt, foreign_site, parse_command
 from envdoctor.cli.hints import after_run
+from envdoctor.cli.options import SMOKE_HELP
 from envdoctor.cli.progress import progress_line
 from envdoctor.cli.relay import die_like, relay
 from envdoctor.model.findings import SEVERITIES
@@ -31,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CMD [ARG ...]"
     parser.add_argument("--env", metavar="TARGET", help="the environment, where CMD does not tell it")
     parser.add_argument("--fail-on", choices=SEVERITIES, help="do not start CMD if the check finds this or worse")
+    parser.add_argument("--smoke", action="store_true", help=SMOKE_HELP)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="CMD", help="the command to run")
 
 
@@ -88,12 +90,16 @@ def _command(argv: list[str], args: argparse.Namespace) -> Command | None:
 
 def _examine(name: str, command: Command | None, args: argparse.Namespace) -> Snapshot:
     if command is None:
-        return examine(Request(args.env))
+        return examine(Request(args.env, smoke=args.smoke))
     if args.fail_on and not (args.env or command.python):
         _say(f"{name} does not show which Python it runs, so this shell's is checked (--env names another)")
     with progress_line() as progress:
         request = Request(
-            args.env or command.python, progress=progress, variables=command.variables, folder=command.folder
+            args.env or command.python,
+            progress=progress,
+            variables=command.variables,
+            folder=command.folder,
+            smoke=args.smoke,
         )
         if command.program:
             with contextlib.suppress(InputError):  # Python will say so itself if there is no such program

@@ -12,6 +12,7 @@ from envdoctor.model.gpu import Build
 from envdoctor.model.native import LoadedLibrary
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.toolchain import Toolchain
 from envdoctor.render.phrases import build_target, device_counts, source_of
 from envdoctor.specs.versions import normalize
 from envdoctor.util.text import counted
@@ -20,6 +21,7 @@ BUILD_ROWS = 3  # builds that have a row of their own; the rest share one
 
 _GPU_LIBRARIES = {"cudart": "CUDA", "cudnn": "cuDNN", "nccl": "NCCL"}
 _CLASHING = ("cudart", "cudnn", "nccl", "cublas", "protobuf", "openmp", "libstdc++")
+_SHOWN_TOOLS = ("CC", "CXX", "gcc", "g++", "clang", "cl", "ninja", "Python.h")
 _KEY_PACKAGES = re.compile(
     r"numpy|scipy|pandas|protobuf|triton|keras|transformers|onnx.*|.*torch.*|tensorflow.*|jax.*|mkl|optree"
 )
@@ -41,6 +43,7 @@ def overview(report: Report, package: str | None = None) -> list[Row]:
         *_machine_rows(snapshot),
         *_build_rows(report),
         *_library_rows(snapshot),
+        *_toolchain_rows(snapshot),
         *_package_rows(snapshot),
         *_shell_rows(snapshot),
     ]
@@ -79,6 +82,7 @@ def _installed(snapshot: Snapshot, name: str) -> str:
 
 def _machine_rows(snapshot: Snapshot) -> Iterator[Row]:
     python, system, gpu = snapshot.interpreter, snapshot.system, snapshot.gpu
+    limit = snapshot.limits and snapshot.limits.address_space
     yield _row(
         "Python",
         [
@@ -99,6 +103,7 @@ def _machine_rows(snapshot: Snapshot) -> Iterator[Row]:
             system.wsl and "WSL",
             "an image" if snapshot.origin == "image" else system.container and "in a container",
             system.container and system.shm_bytes and f"/dev/shm {system.shm_bytes >> 20} MiB",
+            limit and f"ulimit -v {limit >> 20} MiB",
         ],
         2,
     )
@@ -177,6 +182,19 @@ def _library_rows(snapshot: Snapshot) -> Iterator[Row]:
     yield _row("Duplicates", [*_duplicate_libraries(loaded), *_duplicate_packages(snapshot)], 2)
 
 
+def _toolchain_rows(snapshot: Snapshot) -> Iterator[Row]:
+    toolchain = snapshot.toolchain or Toolchain()
+    tools = [tool for name in _SHOWN_TOOLS if (tool := toolchain.tool(name))]
+    found = [
+        _words(tool.name, tool.family if tool.name.isupper() else None, tool.version) for tool in tools if tool.works
+    ]
+    absent = [f"no {tool.name}" for tool in tools if not tool.works and "clang" not in tool.name]
+    kit = toolchain.toolkit
+    nvcc = kit and (_words("nvcc", kit.nvcc.version) if kit.nvcc and kit.nvcc.works else "no nvcc")
+    caches = [f"{cache.name} cache {cache.fault}" for cache in toolchain.caches if cache.fault]
+    yield _row("Compilers", [*found, *absent, kit and f"{nvcc} in {kit.home}", *caches], 2)
+
+
 def _copy(library: LoadedLibrary) -> str:
     chosen_by = f"({library.via})" if library.via and not library.owner else None
     return _words(library.version or library.soname, f"from {library.owner or library.path}", chosen_by)
@@ -211,5 +229,5 @@ def _package_rows(snapshot: Snapshot) -> Iterator[Row]:
 def _shell_rows(snapshot: Snapshot) -> Iterator[Row]:
     variables = snapshot.system.variables or ()
     shown = [f"{name}={value}" for name, value in variables if not _QUIET_VARIABLES.fullmatch(name)]
-    yield _row("Variables", shown, 3)
+    yield _row("Variables", shown, 4)
     yield _row("Modules", snapshot.system.modules)

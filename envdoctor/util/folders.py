@@ -33,3 +33,10 @@ def repository_root(folder: str) -> str | None:
             return None
         folder = os.path.dirname(folder)
     return folder
+
+
+def nearest_existing(path: str) -> str:
+    """Return the path, or else the ancestor in which it would be made."""
+    while not os.path.lexists(path) and path != os.path.dirname(path):
+        path = os.path.dirname(path)
+    return path

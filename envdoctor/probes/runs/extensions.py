@@ -1,39 +1,35 @@
-"""What the smoke test of an extension takes from the program's own: its languages, headers and flags."""
+"""What the smoke test of an extension takes from the program's own: its builder, languages, headers and flags."""
 
 from __future__ import annotations
 
-import posixpath
 import re
-from typing import NamedTuple
+from typing import Any
 
-from envdoctor.model.files import read_text
-from envdoctor.model.machine import Machine
+from envdoctor.data.compilers import compiles_cuda
 from envdoctor.model.needs import Need
 
 # Those that torch, Python and the toolkit supply. Others may lie in folders that the program adds.
-_INCLUDE = re.compile(r'#\s*include\s*[<"]((?:torch|ATen|c10|pybind11)/[\w/]+\.h|(?:Python|cuda(?:_\w+)?)\.h)[>"]')
-_CONDITIONAL = re.compile(r"(?ms)^\s*#\s*if.*^\s*#\s*endif|/\*.*?\*/|//[^\n]*")
-_IMPLICIT = {"cpp": ["torch/extension.h"], "cu": ["torch/types.h", "cuda.h", "cuda_runtime.h"]}  # of load_inline
+_SUPPLIED = re.compile(r"(torch|ATen|c10|pybind11|cub|thrust)/[\w/]+\.(h|cuh)|(Python|cu(da|blas|sparse|rand)\w*)\.h")
+_FLAGS = ("extra_cuda_cflags", "extra_ldflags", "extra_include_paths")
+_SETUP_FLAGS = ("extra_compile_args", "include_dirs", "library_dirs", "extra_link_args")
 
 
-class ExtensionLike(NamedTuple):
-    cuda: bool
-    headers: dict[str, list[str]]  # by the suffix of the file that includes them
-    flags: list[str]
-    exact: bool  # whether those are all of nvcc's flags
-
-
-def extension_like(need: Need, machine: Machine) -> ExtensionLike:
-    sources, inline, flags = map(need.argument, ("sources", "cuda_sources", "extra_cuda_cflags"))
-    names = sources.values if sources else ()
-    cuda = any(name.endswith(".cu") for name in names) or bool(inline and set(inline.values) - {"None", ""})
-    headers: dict[str, list[str]] = {"cpp": [], "cu": []}
-    if need.call.endswith("load_inline") and not need.argument("no_implicit_headers"):
-        headers = _IMPLICIT
-    folders = [machine.project or "", *(posixpath.dirname(step.path) for step in need.chain[-1:])]
-    for name in names:
-        text = next(filter(None, (read_text(machine.view, posixpath.join(one, name)) for one in folders)), "")
-        headers["cu" if name.endswith(".cu") else "cpp"] += _INCLUDE.findall(_CONDITIONAL.sub("", text))
-    exact = not (cuda and flags and not flags.exact)
-    given = [flag for flag in flags.values if flag != "None"] if flags and flags.exact else []
-    return ExtensionLike(cuda, {suffix: sorted(set(found)) for suffix, found in headers.items()}, given, exact)
+def extension_like(need: Need) -> tuple[dict[str, Any], str | None]:
+    """Return the argument of the test's program, and a condition if its failure need not be the program's."""
+    cuda, inline = compiles_cuda(need), need.call.endswith("load_inline")
+    cpp, cu = (list(filter(_SUPPLIED.fullmatch, need.values(name))) for name in ("cpp_includes", "cuda_includes"))
+    if inline and need.argument("no_implicit_headers") is None:
+        cpp, cu = ["torch/extension.h"], ["torch/types.h", "cuda.h", "cuda_runtime.h"]
+    given = [one for name in (*_FLAGS, *_SETUP_FLAGS) if (one := need.argument(name))]
+    flags = {one.name: [value for value in one.values if value != "None"] for one in given if one.exact and one.always}
+    is_cpp = any(name.endswith((".cpp", ".cc", ".cxx")) for name in need.values("sources"))
+    like = {
+        "setup": need.constant("builder") == "setup.py",
+        "module": need.argument("is_python_module") is None or need.constant("is_python_module") == "True",
+        "cuda": cuda is not False,
+        "cpp": is_cpp,
+        "headers": {"cpp": cpp, "cu": cu},
+        "flags": flags,
+    }
+    when = "it has CUDA sources" if cuda is None else None
+    return like, when or ("the program's own flags do not help" if len(flags) < len(given) else None)

@@ -7,16 +7,17 @@ import os
 import pkgutil
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from envdoctor.data.compile_caches import fresh_compile_caches
 from envdoctor.data.needs import needs_of
 from envdoctor.data.smoke import SmokeTest, smoke_tests
 from envdoctor.model.import_tests import FailedImport, LogReader, Role, SmokeResult
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.program_variables import ProgramVariables
+from envdoctor.probes.runs.caches import real_caches, with_fresh_caches
 from envdoctor.probes.runs.extensions import extension_like
 from envdoctor.probes.runs.jobs import Job, Step
 from envdoctor.probes.runs.runner import MAX_WORKERS, Result, Runner
@@ -44,19 +45,24 @@ def run_smoke_tests(
 ) -> tuple[SmokeResult, ...]:
     """`broken` are the modules that are known not to import."""
     tests = (test for test in smoke_tests().values() if test.module not in broken)
-    chosen = [one for test in tests for one in _choose(test, snapshot, program, runner)]
+    chosen = [one for test in tests for one in _choose(test, snapshot, program)]
     chosen.sort(key=lambda one: -one.test.seconds)
     variables = program.applied_to(runner.variables) | _MODEST
     folders = [os.path.join(runner.folder, f"smoke-{number}") for number in range(len(chosen))]
-    jobs = [_job(one, folder, variables) for one, folder in zip(chosen, folders, strict=True)]
-    ended = runner.run(jobs, MAX_WORKERS)
+    with ExitStack() as cleanup:
+        jobs = []
+        for one, folder in zip(chosen, folders, strict=True):
+            os.mkdir(folder)
+            real = dict(real_caches(one.result.need, snapshot.toolchain))
+            jobs.append(_job(one, folder, with_fresh_caches(variables, folder, real, cleanup)))
+        ended = runner.run(jobs, MAX_WORKERS)
     return tuple(
         _result(one.result, last._replace(output=last.output.replace(folder, "<smoke>")), read_log)
         for one, folder, (last,) in zip(chosen, folders, ended, strict=True)
     )
 
 
-def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables, runner: Runner) -> Iterator[_Chosen]:
+def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables) -> Iterator[_Chosen]:
     owners = [one.key for one in snapshot.active.values() if test.module in one.modules]
     used = snapshot.imports.used if snapshot.imports else None
     if not owners or (used is not None and set(owners).isdisjoint(used)):
@@ -73,15 +79,23 @@ def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables, runn
         return
     seen = set()
     for need in needs:
-        like, flags_known = "", True
-        if need.kind == "extension":
-            found = extension_like(need, runner.machine)
-            like, flags_known = json.dumps(found._asdict()), found.exact
+        if need.constant("builder") == "flashinfer":
+            skip("there is no smoke test of FlashInfer's own build")
+            continue
+        facts, unlike = extension_like(need) if need.kind in ("extension", "c-extension") else ({}, None)
+        like = json.dumps(facts)
         for device, when in _devices(test, need, snapshot, gpu):
             if (device, like) not in seen:
                 seen.add((device, like))
-                when = doubt or when or (None if flags_known else "the program's own flags do not help")
+                when = doubt or unlike or when or _unless_cached(need, snapshot)
                 yield _Chosen(test, replace(base, device=device, need=need, when=when), like)
+
+
+def _unless_cached(need: Need, snapshot: Snapshot) -> str | None:
+    """A program whose code is compiled already may work without a compiler, until anything changes."""
+    caches = (cache for _, cache in real_caches(need, snapshot.toolchain))
+    warm = any(need.constant("name") in one.warm if need.kind == "extension" else one.warm for one in caches)
+    return "the cache lacks the compiled code" if warm else None
 
 
 def _devices(test: SmokeTest, need: Need, snapshot: Snapshot, gpu: bool) -> Iterator[tuple[str, str | None]]:
@@ -112,19 +126,21 @@ def _has_gpu(snapshot: Snapshot, package: str, test: SmokeTest) -> bool:
         "cuda": "nvidia" in present and not gpu.fault,
         "rocm": "amd" in present and not (gpu.amd and gpu.amd.fault) and not test.nvidia_only,
     }
-    return any(build.package == package and usable.get(build.accelerator or "") for build in snapshot.builds)
+    builds = [build for build in snapshot.builds if build.package == package]
+    if not (builds or test.always):  # a compiler, such as Numba, is built for no GPU
+        return usable["cuda"] and "cuda" in test.devices
+    return any(usable.get(build.accelerator or "") for build in builds)
 
 
 def _job(chosen: _Chosen, folder: str, variables: Mapping[str, str]) -> Job:
     """Write the test into a folder of its own: Triton reads a kernel's source from its file."""
     name = f"{chosen.test.program}.py"
-    os.mkdir(folder)
     with open(path := os.path.join(folder, name), "wb") as file:
         file.write(pkgutil.get_data(__package__, f"smoke_tests/{name}") or b"")
     argv = [path, chosen.result.device, chosen.like]
     code = f"import runpy, sys; sys.argv = {argv!a}; runpy.run_path({path!a}, run_name='__main__')"
-    own = {**variables, **fresh_compile_caches(folder)}
-    return Job(chosen.result.package, (Step(chosen.result.label, "smoke", code),), folder, chosen.test.seconds, own)
+    step = Step(chosen.result.label, "smoke", code)
+    return Job(chosen.result.package, (step,), folder, chosen.test.seconds, variables)
 
 
 def _result(base: SmokeResult, ended: Result, read_log: LogReader) -> SmokeResult:

@@ -14,6 +14,7 @@ from envdoctor.data.compilers import compiler_table
 from envdoctor.model.files import is_within, read_text
 from envdoctor.model.toolchain import BuildCache
 from envdoctor.probes.toolchain.search import Search
+from envdoctor.util.folders import nearest_existing
 
 MAX_ENTRIES = 200  # of a cache, that are looked into
 MAX_LISTED = 20
@@ -41,7 +42,7 @@ def probe_cache(search: Search, name: str) -> BuildCache | None:
 
 
 def probe_folder(search: Search, name: str, path: str, via: str | None = None) -> BuildCache:
-    nearest = _nearest(path)
+    nearest = nearest_existing(path)
     entries = _entries(path)
     warm = (one for one in entries if any(glob.iglob(f"{glob.escape(path)}/{glob.escape(one)}/*.so")))
     locks = [lock for one in ("", *entries) if os.path.isfile(lock := os.path.join(path, one, "lock"))]
@@ -92,13 +93,6 @@ def _build_name(search: Search) -> str:
     cuda = next((build.cuda for build in snapshot.builds if build.package == "torch"), None)
     python = "".join((snapshot.interpreter.version or "").split(".")[:2])
     return f"py{python}_{'cu' + cuda.replace('.', '') if cuda else 'cpu'}"
-
-
-def _nearest(path: str) -> str:
-    """Return the folder, or the one in which it would be made."""
-    while not os.path.lexists(path) and path != "/":
-        path = os.path.dirname(path)
-    return path
 
 
 def _entries(path: str) -> list[str]:
@@ -152,7 +146,7 @@ def _spare(search: Search, name: str) -> str | None:
     home, user = search.variable("HOME"), f"cache-{os.getuid()}"
     parents = [f"{home}/.cache" if home else "", f"/var/tmp/{user}", f"/tmp/{user}", search.absolute(".cache")]
     for path in (f"{parent}/{name}" for parent in parents if parent):
-        nearest = _nearest(path)
+        nearest = nearest_existing(path)
         is_own = os.stat(nearest).st_uid in (0, os.getuid()) if os.path.exists(nearest) else False
         is_usable = is_own and not _fault(nearest) and (_free_bytes(nearest) or 0) >= ROOM
         if is_usable and not _network_type(search, os.path.realpath(nearest)):

@@ -12,6 +12,7 @@ import sys
 
 from envdoctor.model.files import entries, read_text
 from envdoctor.probes.variables.setting import Refusal, Setting
+from envdoctor.util.folders import nearest_existing
 from envdoctor.util.text import listed
 
 MAX_SOCKET_PATH = 107  # unix(7)
@@ -156,9 +157,7 @@ def _expanded(setting: Setting, value: str) -> str:
 def _unwritable(path: str, folder: bool = False) -> Refusal | None:
     if sys.platform == "win32":  # `access` does not read its permissions
         return None
-    nearest = path = os.path.abspath(path)
-    while not os.path.lexists(nearest):
-        nearest = posixpath.dirname(nearest)
+    nearest = nearest_existing(path := os.path.abspath(path))
     if not os.path.isdir(nearest) and (folder or nearest != path):
         return Refusal(f"{nearest} is not a folder")
     if not os.access(nearest, os.W_OK):

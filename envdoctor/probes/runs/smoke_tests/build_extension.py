@@ -1,26 +1,37 @@
-"""Takes the device, and then JSON: the headers of the program's own sources, and its flags."""
+"""Its second argument is JSON that says what the program's own extension is like."""
 
-import ctypes
 import json
 import os
 import sys
 
-from torch.utils.cpp_extension import load
+from torch.utils import cpp_extension
 
-SOURCES = {
-    "host.cpp": 'extern "C" EXPORT int twelve() { return 12; }',
-    "device.cu": "__global__ void fill(int *x) { *x = 12; }\nvoid launch(int *x) { fill<<<1, 1>>>(x); }",
-}
-EXPORT = "__declspec(dllexport)" if os.name == "nt" else ""
+MODULE = """#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "envdoctor_smoke"};
+PyMODINIT_FUNC PyInit_envdoctor_smoke() { return PyModule_Create(&definition); }"""
+KERNEL = "__global__ void fill(int *x) { *x = 12; }\nvoid launch(int *x) { fill<<<1, 1>>>(x); }"
 
-like = json.loads(sys.argv[2])
+like, folder = json.loads(sys.argv[2]), os.path.dirname(__file__)
+sources = {"cpp": MODULE if like["module"] else "int twelve() { return 12; }", "cu": KERNEL}
 paths = []
-for name in list(SOURCES)[: 2 if like["cuda"] else 1]:
-    paths.append(os.path.join(os.path.dirname(__file__), name))
+for suffix in ["cpp", "cu"] if like["cuda"] else ["cpp"]:
+    paths.append(os.path.join(folder, suffix + "_source." + suffix))
     with open(paths[-1], "w") as file:
-        file.writelines("#include <" + header + ">\n" for header in like["headers"][name.partition(".")[2]])
-        file.write(SOURCES[name].replace("EXPORT", EXPORT) + "\n")
-library = load("envdoctor_smoke", paths, extra_cuda_cflags=like["flags"], is_python_module=False)
-# Older releases load the library, and do not return its path.
-if library and ctypes.CDLL(library).twelve() != 12:
-    raise ArithmeticError("the extension did not return 12")
+        file.writelines("#include <" + header + ">\n" for header in like["headers"][suffix])
+        file.write(sources[suffix] + "\n")
+if like["setup"]:
+    import setuptools
+
+    flags = like["flags"]
+    flags.update({key: list(map(os.path.abspath, flags[key])) for key in flags if key.endswith("_dirs")})
+    os.chdir(folder)  # away from the project's own configuration
+    make = cpp_extension.CUDAExtension if like["cuda"] else cpp_extension.CppExtension
+    setuptools.setup(
+        name="envdoctor_smoke",
+        py_modules=[],
+        ext_modules=[make("envdoctor_smoke", [os.path.basename(path) for path in paths], **flags)],
+        cmdclass={"build_ext": cpp_extension.BuildExtension},
+        script_args=["build_ext"],
+    )
+else:
+    cpp_extension.load("envdoctor_smoke", paths, is_python_module=like["module"], **like["flags"])

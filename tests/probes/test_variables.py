@@ -1,0 +1,217 @@
+"""When a variable is judged, and what the judges read. tests/lab/test_variables.py has the real packages."""
+
+import os
+import re
+import resource
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from envdoctor.data.tables import table
+from envdoctor.data.variables import variable_rows
+from envdoctor.engine.checks import limits
+from envdoctor.model.calls import CallStep
+from envdoctor.model.gpu import Build, Device, GpuFacts
+from envdoctor.model.imports import ImportFacts, Reach
+from envdoctor.model.installed import Installed
+from envdoctor.model.machine import Machine
+from envdoctor.model.needs import Argument, Need
+from envdoctor.model.packages import Package
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.system import Interpreter, PathEntry, System
+from envdoctor.model.variables import Limits
+from envdoctor.probes.variables import machine, probe_variables
+from envdoctor.probes.variables.judging import JUDGES
+from envdoctor.targets.local import LocalView
+from tests.environments import write_files
+
+MATPLOTLIB = {
+    "matplotlib/__init__.py": "import os\nassert os.environ.get('MPLBACKEND', 'agg') == 'agg'",
+    "matplotlib/backends/backend_agg.py": "",
+}
+SET = "import os\nos.environ['MPLBACKEND'] = {!r}\n"
+H100 = GpuFacts(devices=(Device("H100", "9.0", 81920),))
+CHAIN = (CallStep("/work/train.py", 3, in_project=True),)
+
+
+@pytest.mark.parametrize(
+    ("program", "value", "severity"),
+    [
+        ("import matplotlib", "absent", "error"),
+        ("import matplotlib", "agg", None),
+        ("import json", "absent", None),
+        ("def plot():\n    import matplotlib", "absent", "warning"),
+        ("import os\nprint(os.environ.get('MPLBACKEND'))\nimport matplotlib", "absent", "error"),
+        (f"{SET.format('agg')}import matplotlib", "absent", None),
+        (f"{SET.format('absent')}import matplotlib", "agg", "error"),
+        (f"import matplotlib\n{SET.format('absent')}", "agg", None),
+        ("import os\nos.environ.setdefault('MPLBACKEND', 'agg')\nimport matplotlib", "absent", "error"),
+        ("import os\nos.environ.pop('MPLBACKEND')\nimport matplotlib", "absent", None),
+        ("import os\nos.environ.update(MPLBACKEND='agg')\nimport matplotlib", "absent", None),
+        ("import helper, matplotlib", "absent", None),
+    ],
+)
+def test_a_value_counts_only_if_it_reaches_its_reader(env, check, monkeypatch, program, value, severity):
+    env.install("matplotlib", "3.8.0", MATPLOTLIB)
+    write_files(".", {"main.py": program, "helper.py": SET.format("agg")})
+    monkeypatch.setenv("MPLBACKEND", value)
+    assert [one["severity"] for one in check("--for", "main.py")] == [severity] * bool(severity)
+    assert bool(env.run(program).returncode) == (severity == "error")
+
+
+def test_a_cached_check_sees_a_changed_variable_and_gives_the_command(env, check, monkeypatch):
+    env.install("matplotlib", "3.8.0", MATPLOTLIB)
+    assert check() == check() == []
+    monkeypatch.setenv("MPLBACKEND", "absent")
+    [finding] = check()
+    assert (finding["subjects"], finding["fix"]["commands"]) == (["MPLBACKEND"], ["export MPLBACKEND=agg"])
+
+
+def test_a_block_shows_the_variables_and_keeps_the_finding_but_no_host(env, doctor, monkeypatch):
+    env.install("matplotlib", "3.8.0", MATPLOTLIB)
+    env.install("vllm", "0.11.0", {"vllm.py": ""})
+    for name, value in {"MPLBACKEND": "absent", "VLLM_PORT": "tcp://node7.corp:80", "VLLM_API_KEY": "sesame"}.items():
+        monkeypatch.setenv(name, value)
+    block = doctor("report", env).out
+    assert "MPLBACKEND=absent" in block
+    assert not re.search("node7|sesame", block)
+    findings = doctor("check", "-", "--format", "json", stdin=block).json()["findings"]
+    assert {one["subjects"][0] for one in findings if one["rule"] == "refused-variable"} == {"MPLBACKEND", "VLLM_PORT"}
+
+
+def faults(variables, package, files=(), *, need=None, gpu=H100, live=True):
+    """Judge the variables for a program that imports the package, and has the need."""
+    name, version = package.split()
+    write_files("site", dict(files))
+    snapshot = Snapshot(
+        interpreter=Interpreter("3.12.1", path=(PathEntry(os.path.abspath("site"), "environment"),)),
+        system=System("linux"),
+        packages=(Package(name, version, modules=(name,)),),
+        gpu=gpu,
+        builds=(Build(name, accelerator="cuda"),),
+        imports=ImportFacts(program="train.py"),
+        needs=(replace(need, chain=CHAIN),) if need else (),
+    )
+    here = Machine(LocalView(), "python", variables, os.getcwd(), live=live)
+    return probe_variables(here, Installed(snapshot, reach=Reach((name,))))
+
+
+@pytest.mark.parametrize(
+    ("value", "release", "instead"),
+    [
+        ("expandable_segments:True, max_split_size_mb:512", "2.8.0", ...),
+        ("roundup_power2_divisions:[32:8,>:1],backend:native", "2.8.0", ...),
+        ("next_years_option:1", "2.8.0", ...),
+        ("expandable_segments=true", "2.8.0", "expandable_segments:True"),
+        ("expandable_segments:True", "2.0.1", None),
+        ("max_split_size:128,backend:native", "2.8.0", "backend:native"),
+        ("max_split_size_mb:10", "2.8.0", None),
+        ("garbage_collection_threshold:80", "2.8.0", None),
+    ],
+)
+def test_the_allocators_options(value, release, instead):
+    files = {"torch/lib/libc10_cuda.so": b"\0next_years_option\0"}
+    found = faults({"PYTORCH_CUDA_ALLOC_CONF": value}, f"torch {release}", files, need=Need("gpu", "torch"))
+    assert [one.instead for one in found] == ([] if instead is ... else [instead])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "backend", "refused"),
+    [
+        *(("NCCL_SOCKET_IFNAME", value, "nccl", False) for value in ("eth", "=eth0", "ib,eth", "^lo,docker", "e")),
+        *(("NCCL_SOCKET_IFNAME", value, "nccl", True) for value in ("ib0", "=eth", "^lo,eth")),
+        ("NCCL_SOCKET_IFNAME", "ib0", None, True),
+        ("NCCL_SOCKET_IFNAME", "ib0", "gloo", False),
+        ("GLOO_SOCKET_IFNAME", "eth", "gloo", True),
+        ("GLOO_SOCKET_IFNAME", "eth0,lo", "gloo", False),
+        ("GLOO_SOCKET_IFNAME", "ib0", "nccl", False),
+        ("GLOO_SOCKET_IFNAME", "ib0", "cpu:gloo,cuda:nccl", True),
+    ],
+)
+def test_each_backend_reads_its_own_interfaces(monkeypatch, variable, value, backend, refused):
+    monkeypatch.setattr(machine, "_interfaces", lambda setting: ["eth0", "lo"])
+    need = Need("process-group", "torch", arguments=(Argument("backend", (backend,)),) if backend else ())
+    assert [one.when for one in faults({variable: value}, "torch 2.8.0", need=need)] == [None] * refused
+    assert not faults({variable: value}, "torch 2.8.0", need=need, live=False)
+
+
+@pytest.mark.parametrize(
+    ("value", "instead"),
+    [
+        ("--xla_new='a b' --xla_dump_to=/x threads=1 --ignored", ...),
+        ("--xla_gone=true --xla_new", "--xla_new"),
+        ("--xla_new=1,--xla_dump_to=/x", None),
+    ],
+)
+def test_xlas_flags_are_those_of_the_installed_binary(value, instead):
+    files = {"jaxlib/libjax_common.so": b"xla_dump_to\0xla_new\0xla_goneR"}  # the last is a reserved field's name
+    found = faults({"XLA_FLAGS": value}, "jaxlib 0.10.2", files, need=Need("jax-backend", "jax"))
+    assert [one.instead for one in found] == ([] if instead is ... else [instead])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "refused"),
+    [("VLLM_A", "true", True), ("VLLM_A", "1", False), ("VLLM_B", "Spawn", True), ("VLLM_C", "x", False)],
+)
+def test_types_are_read_from_the_source(name, value, refused):
+    source = """
+        def enable_envs_cache(): pass
+        def lenient():
+            try: return int(os.getenv("VLLM_C"))
+            except ValueError: pass
+        table = {
+            "VLLM_A": lambda: bool(int(os.getenv("VLLM_A", "1"))),
+            "VLLM_B": env_with_choices("VLLM_B", "fork", ["spawn", "fork"]),
+        }"""
+    found = faults({name: value}, "vllm 0.36.0", {"vllm/envs.py": source}, need=Need("vllm-engine", "vllm"))
+    assert bool(found) == refused
+
+
+def test_the_rows_name_what_exists():
+    for row in variable_rows():
+        assert row.judge in JUDGES if row.judge else row.accepts is not None or row.choices or row.requires
+        assert set(row.needs) <= table("needs")["kinds"].keys()
+        assert row.needs or row.on_import or row.ordinary or row.package == "python"
+        patterns = (row.has, row.lacks, row.accepts, row.choices, row.only_source, row.unless_source, *row.requires)
+        assert all(map(re.compile, filter(None, patterns)))
+
+
+@pytest.mark.parametrize("line", ["PYTHONHASHSEED=abc", "PYTHONUTF8=true", "PYTHONIOENCODING=utf-9", "PYTHONUTF8=1"])
+def test_pythons_own_variables(env, check, monkeypatch, line):
+    name, value = line.split("=")
+    monkeypatch.setenv(name, value)
+    assert [one["subjects"][0] for one in check()] == [name] * bool(env.run("pass").returncode)
+
+
+@pytest.mark.parametrize(
+    ("kind", "facts", "shm_mib", "expected"),
+    [
+        ("workers", Limits(), 64, [("small-shm", "warning")]),
+        ("workers", Limits(shm_fault="read-only"), 8192, [("small-shm", "error")]),
+        ("gpu", Limits(shm_fault="read-only", open_files=64), 64, [("small-shm", "note")]),
+        ("workers", Limits(open_files=64), 8192, [("low-limit", "warning")]),
+        ("process-group", Limits(locked_memory=65536, infiniband=True), 8192, [("low-limit", "warning")]),
+        ("process-group", Limits(locked_memory=65536), 8192, []),
+    ],
+)
+def test_a_limit_counts_where_something_needs_more(kind, facts, shm_mib, expected):
+    snapshot = Snapshot(
+        system=System(container=True, shm_bytes=shm_mib << 20),
+        packages=(Package("torch", "2.8.0"),),
+        gpu=H100,
+        imports=ImportFacts(program="train.py"),
+        needs=(Need(kind, "torch", chain=CHAIN),),
+        limits=facts,
+    )
+    assert [(one.rule, one.severity) for check in limits.CHECKS for one in check(snapshot)] == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are read on Linux only")
+def test_the_limits_are_those_that_the_doctor_inherits(env):
+    def lower():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
+
+    argv = [sys.executable, "-m", "envdoctor", "snapshot", str(env)]
+    assert '"open_files": 100' in subprocess.run(argv, capture_output=True, text=True, preexec_fn=lower).stdout
