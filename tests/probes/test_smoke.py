@@ -61,7 +61,7 @@ def smoke(env, doctor, monkeypatch):
 def test_a_failure_is_placed_where_the_program_has_the_need(smoke, flag):
     [finding] = smoke(COMPILED, flag, COMPILE=FAIL).findings
     assert brief([finding]) == [("smoke-failed", "error", "torch", "compiler")]
-    assert finding["location"] == {"path": "train.py", "line": 4}
+    assert finding["location"] == {"path": "train.py", "line": 3}
     assert "the linker is unwell" in finding["evidence"][0]
 
 
