@@ -60,6 +60,12 @@ def is_in_tables(distribution: str) -> bool:
     )
 
 
+def downloader_of(path: str) -> str | None:
+    """Return the package that downloaded this file of Python code, if one did."""
+    folders: dict[str, str] = table("log-modules")["downloaded_code"]
+    return next((package for folder, package in folders.items() if f"/{folder}/" in path), None)
+
+
 def module_of_class(name: str) -> str | None:
     classes: dict[str, str] = table("log-modules")["classes"]
     return next((module for module, pattern in classes.items() if re.fullmatch(pattern, name)), None)
@@ -89,9 +95,37 @@ class SystemPackage:
     development: Supplier
 
 
+@frozen
+class HeaderOwner:
+    subject: str
+    fix: str
+    also: tuple[str, ...] = ()
+
+
+def header_owner(name: str) -> HeaderOwner | None:
+    """Return who has a header or a library that no system package has. `{name}` in its texts is the first folder."""
+    row = next((row for row in table("log-system")["headers"] if re.fullmatch(row["names"], name)), None)
+    return row and HeaderOwner(row["subject"], row["fix"], tuple(row.get("also", ())))
+
+
+def cache_in(text: str) -> tuple[str, str | None] | None:
+    """Return the cache of compiled code that a text names, by its name in `compilers.toml`, and its folder."""
+    for name, row in table("log-system")["caches"].items():
+        if found := re.search(rf"[^\s'\"]{{0,200}}(?:{row['folder']})", text):
+            return name, found[0]
+    rows = table("log-system")["caches"].items()
+    return next(((name, None) for name, row in rows if "signs" in row and re.search(row["signs"], text)), None)
+
+
 def platform_named(word: str) -> Platform | None:
     row = table("log-system")["platforms"].get(word.lower())
     return Platform(**row) if row else None
+
+
+def variable_kind(name: str) -> str | None:
+    """Return what a variable is for, by its name: "aside", "choice" or "machine". The table explains them."""
+    kinds: dict[str, str] = table("log-system")["variables"]
+    return next((kind for kind, pattern in kinds.items() if re.search(pattern, name)), None)
 
 
 def data_variable(file_name: str) -> DataFile | None:

@@ -12,6 +12,7 @@ OperatingSystem = Literal["linux", "windows", "macos"]
 Cpu = Literal["x86_64", "aarch64"]
 GpuVendor = Literal["nvidia", "amd", "intel"]
 Manager = Literal["uv", "poetry", "conda"]
+CompileKind = Literal["header", "library", "tool", "other"]
 LoadKind = Literal["missing", "dependency", "symbol", "version", "foreign", "damaged", "tls", "stack"]
 
 
@@ -45,6 +46,17 @@ class LoadError:
     library: str | None = None  # the library that is missing, or that lacks the symbol or version
     symbol: str | None = None  # the symbol, or the symbol version
     windows_error: int | None = None  # the system error code, such as 126
+
+
+@frozen
+class CompileError:
+    """An error of a compiler or a linker. With any kind but "other", it did not find something."""
+
+    kind: CompileKind
+    line: int
+    name: str | None = None  # what it did not find
+    file: str | None = None  # the source file or header that the error is in
+    compiler: str | None = None  # as the last command before it names it
 
 
 @frozen
@@ -83,3 +95,4 @@ class LogFacts:
     notebook: bool = False
     machine: LogMachine = field(default_factory=LogMachine)
     install: InstallFailure | None = None
+    compile_errors: tuple[CompileError, ...] = ()

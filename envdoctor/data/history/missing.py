@@ -42,7 +42,7 @@ def missing_name(
 ) -> MissingName | None:
     """Explain a name that the installed release is known to lack. Return None if the history cannot.
 
-    If the installed version is unknown, the name must be one that was only ever removed, or only ever added.
+    If the installed version is unknown, it is taken to be the latest one without the name.
     """
     history = package_history(package)
     if history is None:
@@ -63,8 +63,7 @@ def missing_name(
         parent = path if keyword else path.rpartition(".")[0]
         if version and history.lookup(parent).has(str(version)) is False:
             return missing_name(package, installed, parent, python=python)
-    # A name that came and went is more often missing from a new release than from one before it came.
-    version = version or _version_without(name) or (history.read[-1].parsed if history.read else None)
+    version = version or _version_without(history, name)
     if version is None or not name.present or name.has(str(version)):
         return None
     later = [release for release in name.present if release.parsed > version]
@@ -106,10 +105,12 @@ def series_lacks(package: str, version: str | None, path: str) -> bool | None:
     return None if has is None else not has
 
 
-def _version_without(name: NameHistory) -> Version | None:
-    """Return a release that lacks the name, if all such lie on one side of those that have it."""
-    sides = {release.parsed > name.present[0].parsed for release in name.absent} if name.present else set()
-    return name.absent[-1].parsed if len(sides) == 1 else None
+def _version_without(history: PackageHistory, name: NameHistory) -> Version | None:
+    """Return the likeliest release to lack the name: the latest, or else the last one before the name came."""
+    if not name.present or name.present[-1].parsed < history.read[-1].parsed:
+        return history.read[-1].parsed if history.read else None
+    before = [one for one in history.read if one.parsed < name.present[0].parsed]
+    return (name.absent or before)[-1].parsed if name.absent or before else None
 
 
 def _removed(

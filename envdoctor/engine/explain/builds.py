@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from envdoctor.data.distributions import is_known, is_known_distribution, withdrawn_module
 from envdoctor.data.log_names import system_package
+from envdoctor.engine.checks.compilers.cures import compiler_cure
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.engine.explain.wheels import mismatch_in_history, nearest_wheel
@@ -30,10 +31,7 @@ _REMOVED_FROM_PYTHON = re.compile(
     r"|configured Python interpreter version \(\S+\) is newer than"
 )
 _MISSING = re.compile(
-    r"fatal error: '?(?P<header>[\w./+-]+\.h(?:pp)?)(?:: No such file|' file not found)"
-    r"|Cannot open include file: '(?P<windows>[\w./+-]+)'"
-    r"|cannot find -l(?P<linked>[\w+-]+)|library not found for -l(?P<macos>[\w+-]+)"
-    r"|(?:No package|Package|Dependency) ['\"]?(?P<configured>[\w.+-]+)['\"]?,? (?:was not |not )?found"
+    r"(?:No package|Package|Dependency) ['\"]?(?P<configured>[\w.+-]+)['\"]?,? (?:was not |not )?found"
     r"|pkg-config --exists (?P<probed>[\w.+-]+)' returned|could not be found for (?P<pillow>\w+),"
     r"|(?:No such file or directory: '|command '|unable to execute ')(?P<program>[\w+-]+)'(?: failed: No such"
     r"|: No such|$)"
@@ -116,26 +114,25 @@ def _needs_packages(
 
 
 def _missing_from_system(context: LogContext, build: FailedBuild) -> Diagnosis | None:
-    """A header, a library or a program. Build scripts probe for optional ones too, so a known name goes first."""
+    """A library or a program. Build scripts probe for optional ones too, so a known name goes first."""
     lines = range(build.line, build.end)
     matches = [(line, found) for line in lines if (found := _MISSING.search(context.log.lines[line]))]
     named = [(line, found.lastgroup, found[found.lastgroup or 0]) for line, found in matches]
     named = [one for one in named if system_package(one[2]) or one[1] not in ("shell", "configured")]
     if not named:
         return None
-    line, kind, name = max(named, key=lambda one: (one[1] in ("header", "windows"), system_package(one[2]) is not None))
+    line, kind, name = max(named, key=lambda one: system_package(one[2]) is not None)
     known = system_package(name)
     is_program = kind in ("program", "shell", "named", "rust", "cargo", "cmake", "meson", "broken", "studio")
     name = "a C and C++ compiler" if known and known.name == "gcc" and is_program else name
-    what = name if is_program else f"the header {name}" if kind in ("header", "windows") else f"the library {name}"
+    what = name if is_program else f"the library {name}"
     message = f"{_label(build)} is built from source, and its build needs {what}, which was not found."
     thing = (
         name if is_program else f"the development files of {known.name if known else f'the library that has {name}'}"
     )
     fix = context.machine.install_fix(thing, known.development if known else None)
     if known and known.name == "gcc" and context.machine.os in ("windows", "macos"):
-        tools = "Microsoft C++ Build Tools with the Windows SDK", "Xcode's command line tools: 'xcode-select --install'"
-        fix = Fix(f"Install {tools[context.machine.os == 'macos']}.")
+        fix = compiler_cure(context.having(), cpp=True)
     subjects = (build.package, known.name if known else name.rpartition("/")[2].partition(".")[0].lower())
     return context.fault(line, "missing-tool", subjects, message, fix, Confidence.HIGH)
 

@@ -27,7 +27,7 @@ _KEYWORD = re.compile(
 _ARITY = re.compile(
     r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required[^']{0,40}(?:'(?P<required>\w+))?|takes |got multiple values)"
 )
-_ATTRIBUTE = re.compile(r"(?:type object )?'(?P<owner>[\w.]+)'(?: object)? has no attribute '(?P<name>\w+)'")
+_ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
 _CALLED = re.compile(r"(\w+)\(")
@@ -105,14 +105,17 @@ def _changed_path(context: LogContext, package: str, owner: str, use: _Use) -> s
     Several classes may have the short name `owner`, among them the project's own, so this never finds a typo.
     """
     history, snapshot = package_history(package), context.snapshot
-    for path in history.paths_of(owner) if history else ():
-        whole = f"{path}.{use.member}".rstrip(".")
+    if history is None:
+        return None
+    paths = {path: f"{path}.{use.member}".rstrip(".") for path in history.paths_of(owner)}
+    names = {path: history.lookup(whole, keyword=use.keyword) for path, whole in paths.items()}
+    for path, name in sorted(names.items(), key=lambda item: not item[1].absent):
         # A release without the class at this path says nothing of its members.
-        if history and set(history.lookup(whole, keyword=use.keyword).absent) & set(history.lookup(path).present):
+        if name.present and not set(name.present).issuperset(history.lookup(path).present):
             python = snapshot.interpreter.version
-            change = missing_name(package, snapshot.version(package), whole, keyword=use.keyword, python=python)
+            change = missing_name(package, snapshot.version(package), paths[path], keyword=use.keyword, python=python)
             if change and change.kind != "never":
-                return whole
+                return paths[path]
     return None
 
 
@@ -123,7 +126,7 @@ def _by_checks(
     fault = CallFault(
         kind if use.is_call else "attribute",
         failure.kind,
-        caller if caller and caller != PYTHON else PROJECT,
+        caller if caller not in (PYTHON, provider) and caller else PROJECT,
         provider,
         import_name(provider),
         use.name or "the function",

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 
-from envdoctor.data.log_names import data_variable, system_package
+from envdoctor.data.distributions import is_known
+from envdoctor.data.log_names import data_variable, downloader_of, looks_compiled, system_package
 from envdoctor.engine.explain.calls import diagnose_call
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.imports import diagnose_import
@@ -25,12 +27,6 @@ _NEW_SYNTAX = (
 )
 _IMPORTS = re.compile(r"(?:from \S+ )?import |.*import_module|.*__import__")
 _MACHINE = re.compile(r"(?i)cuda|gpu|version|install|driver|device|import|support|requir")
-_MISMATCH = re.compile(
-    r"(?i)version mismatch|mismatch\w* versions?|(?:another|different|incompatible|unsupported) (?:\w+ )?version"
-    r"|version .{0,80}(?:incompatible|not compatible|too old)|please (?:up|down)grade"
-)
-# Data and services have versions too.
-_OTHER_VERSIONS = re.compile(r"(?i)schema|migration|checkpoint|api.version|protocol|format|opset|server")
 _WANTS_SETTING = re.compile(r"(?i)api.?key|token|credential|environment variable|settings")
 _DATA_FILE = re.compile(r"(?:[A-Za-z]:)?/[^:'\"\n]{0,300}?/(?:share|lib|Library|contrib)/[^\s:'\",)]{1,200}")
 
@@ -38,8 +34,9 @@ _DATA_FILE = re.compile(r"(?:[A-Za-z]:)?/[^:'\"\n]{0,300}?/(?:share|lib|Library|
 def diagnose_exception(context: LogContext, failure: Failure) -> Diagnosis | None:
     """Return the first diagnosis that is sure, else the first suspicion."""
     readers = (
-        *(_syntax, diagnose_import, diagnose_stated_requirement, _foreign_data, _version_mismatch),
-        *(diagnose_call, _undefined_in_package, _missing_program, _two_pythons, _while_importing, _in_own_code),
+        *(_syntax, diagnose_import, diagnose_stated_requirement, _foreign_data, _unreadable_variable),
+        *(diagnose_call, _other_extension, _downloaded_code),
+        *(_undefined_in_package, _missing_program, _two_pythons, _while_importing, _in_own_code),
     )
     suspicion = None
     for diagnosis in filter(None, (read(context, failure) for read in readers)):
@@ -138,6 +135,32 @@ def _foreign_data(context: LogContext, failure: Failure) -> Diagnosis | None:
     return None
 
 
+def _other_extension(context: LogContext, failure: Failure) -> Diagnosis | None:
+    """A package calls a compiled function with other arguments than it was compiled for."""
+    code = (failure.frames[-1].code or "") if failure.frames else ""
+    module = next(filter(looks_compiled, re.findall(r"([\w.]+)\.\w+\(", code)), None)
+    called = re.match(r"(\w+)\(\): incompatible function arguments", failure.message)
+    package = next(iter(context.owners.in_stack(failure.frames)), None)
+    if not called or not module or package in (None, PROJECT) or context.frameworks_among([package or ""]):
+        return None
+    provider = context.owners.of_module(module) if is_known(module) else package
+    message = f"{context.label(package)} calls {module}.{called[1]}, which was compiled from another version."
+    summary = f"Install the version of {provider} that {package} was released with."
+    fix = Fix(summary if provider != package else f"Uninstall every copy of {package}, and install one version of it.")
+    return context.fault(failure.line, "changed-api", (provider, package), message, fix)
+
+
+def _downloaded_code(context: LogContext, failure: Failure) -> Diagnosis | None:
+    """A model's own code, which a package downloads, was written for the release of its day."""
+    frames = (frame for frame in reversed(failure.frames) if context.owners.of_frame(frame) != PYTHON)
+    package = next(filter(None, (downloader_of(frame.path) for frame in itertools.islice(frames, 3))), None)
+    if package is None or failure.kind not in ("AttributeError", "TypeError", "KeyError"):
+        return None
+    message = f"The model's own code (trust_remote_code) fails with the installed {context.label(package)}."
+    fix = Fix(f"Install the version of {package} that the model's page or its config.json names: often an earlier one.")
+    return context.fault(failure.line, "changed-api", (package,), message, fix, Confidence.LOW)
+
+
 def _two_pythons(context: LogContext, failure: Failure) -> Diagnosis | None:
     """The packages of two versions of Python never belong in one traceback, whatever the error is."""
     foreign = foreign_folder(frame.path for frame in failure.frames)
@@ -148,19 +171,16 @@ def _two_pythons(context: LogContext, failure: Failure) -> Diagnosis | None:
     return context.fault(failure.line, "other-installation", packages[:2], message, Fix(""), Confidence.LOW)
 
 
-def _version_mismatch(context: LogContext, failure: Failure) -> Diagnosis | None:
-    """A package says, in its own words, that versions do not match."""
-    said = failure.message[:600]
-    packages = context.owners.in_stack(failure.frames)
-    if not _MISMATCH.search(said) or _OTHER_VERSIONS.search(said) or packages[:1] == (PROJECT,):
+def _unreadable_variable(context: LogContext, failure: Failure) -> Diagnosis | None:
+    """The line that fails converts the value of a variable, and nothing else."""
+    code = (failure.frames[-1].code or "") if failure.frames else ""
+    found = re.search(r"\b(?:int|float)\(os\.(?:getenv|environ(?:\.get)?)[(\[]['\"](\w+)", code)
+    if not found or not re.match(r"invalid literal|could not convert string", failure.message):
         return None
-    named = (*context.owners.in_prose(said), *re.findall(r"(?i)\b(python):? ", said)[:1])
-    subjects = (*map(str.lower, named[:3]), *(package for package in packages[:2] if package != PROJECT))
-    if not subjects:
-        return None
-    fix = Fix("Install the versions that the message asks for, and keep one copy of each.")
-    message = f"{context.label(packages[0] if packages else subjects[0])} found versions that do not match."
-    return context.fault(failure.line, "enforced-pin", subjects, message, fix)
+    package = next(iter(context.packages_at(failure.line)), None)
+    message = f"{context.label(package)} reads {found[1]} as a number, and its value is none."
+    fix = Fix(f"Unset {found[1]}, or set it to a number.")
+    return context.fault(failure.line, "missing-setting", (found[1], package), message, fix, Confidence.HIGH)
 
 
 def _while_importing(context: LogContext, failure: Failure) -> Diagnosis | None:

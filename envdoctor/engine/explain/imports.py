@@ -76,7 +76,8 @@ class LoggedImport:
 
     @property
     def fault(self) -> ImportFault:
-        is_inside = self.name or (self.top != self.module and not is_namespace(self.top))
+        is_part = looks_compiled(self.module) and is_known(self.module)  # such as flash_attn_2_cuda
+        is_inside = is_part or self.name or (self.top != self.module and not is_namespace(self.top))
         provider = self.provider if is_inside or self.provider in (PYTHON, self.importer) else None
         # A package imports its own compiled part, whoever imported the package.
         is_own = self.partial or (provider and not self.name and looks_compiled(self.module))
@@ -183,7 +184,7 @@ def _projects_own(wanted: LoggedImport) -> Diagnosis | None:
     if looks_local(top) and any(_UNPICKLING.search(f"{f.function} {f.code}") for f in frames):
         advice = f"The file was saved by code with a module {top}: put that code on the import path."
         return wanted.conclude("not-environment", advice)
-    if not wanted.by_project and not looks_local(top):
+    if not wanted.by_project and (not looks_local(top) or wanted.line > wanted.failure.line):
         return None
     # Other packages are often named like a well-known one with a letter added: torchx, jaxx.
     meant = (name for name in known_modules() if len(name) > 4 and not top.startswith(name) and _is_typo(top, name))

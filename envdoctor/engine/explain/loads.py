@@ -98,7 +98,7 @@ def _facts(load: _Load) -> dict[str, str]:
     extends_torch = dependent != "torch" and (by_file or dependent in (*family.companions, *family.extensions))
     facts = {
         "kind": error.kind,
-        "code": error.windows_error and str(error.windows_error),
+        "code": error.windows_error,
         "package": dependent,
         "provider": load.provider if load.provider != dependent else None,
         "library": load.library,
@@ -106,9 +106,9 @@ def _facts(load: _Load) -> dict[str, str]:
         "symbol": (error.symbol or "")[:80],
         "extends": "torch" if extends_torch else None,
         "extension": next(iter(listed), None),
-        "wheel": _nvidia_wheel(context, load.library or f"lib{load.provider}") or _stem(load.library),
+        "wheel": _nvidia_wheel(context, load.library or f"lib{load.provider}"),
     }
-    return {name: value for name, value in facts.items() if value}
+    return {name: str(value) for name, value in facts.items() if value}
 
 
 def _by_checks(load: _Load) -> Diagnosis:
@@ -155,10 +155,12 @@ def _other_installation(load: _Load) -> str | None:
 
 
 def _nvidia_wheel(context: LogContext, library: str) -> str | None:
-    """Return the wheel that has a CUDA library, if the log shows that CUDA comes from wheels."""
+    """Return the wheel that has a CUDA library, if the log shows that CUDA comes from wheels. Else its own name."""
     start = supplier_of(library).wheel or f"nvidia-{_stem(library).removeprefix('lib').partition('-')[0]}"
     listed = [name for name in context.snapshot.active if re.fullmatch(rf"{re.escape(start)}(?:-cu\d+)?", name)]
-    return listed[-1] if listed else "nvidia-nvjitlink-cu12" if library == "libnvJitLink.so.12" else None
+    if listed or library == "libnvJitLink.so.12":
+        return listed[-1] if listed else "nvidia-nvjitlink-cu12"
+    return _stem(library) if ".so" in library else None
 
 
 def _stem(library: str) -> str:

@@ -15,6 +15,7 @@ from envdoctor.model.log import Failure
 from envdoctor.specs.ranges import is_valid
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.records import frozen
+from envdoctor.util.text import listed, unique
 
 _NAME = r"(?<![\w.-])(?P<name>[A-Za-z][\w+-]{0,40}(?:\.audio)?)(?:\[\w+\])?"
 _VERSION = r"v?(?P<version>\d+(?:\.\d+){0,3}(?:(?:a|b|rc)\d+)?)(?!\w)"
@@ -35,13 +36,21 @@ _WORDINGS = tuple(
         (rf"version {_VERSION} or (?:newer|later|higher) of {_NAME}", ">="),
         (rf"{_AT_LEAST}(?: version of)? {_NAME}{_OF}(?: is| required is|:)? {_VERSION}", ">="),
         (rf"(?:upgrade|update) {_NAME} to{_OF} {_VERSION}", ">="),
+        (rf"{_NAME}{_OF} .{{0,50}}(?:less|lower|older) than the minimum(?: \w+)? version \(?{_VERSION}", ">="),
     )
 )
 _DEMANDS = re.compile(
     r"(?i)requir|\bneed|\bmust\b|should be|only (?:\w+ )?(?:support|availab|work|compat)|support\w* (?:only|on|for"
     r"|from)"
-    r"|install|up(?:grade|date)|downgrade|expect|minimum|at least|please use"
+    r"|less than the minimum|install|up(?:grade|date)|downgrade|expect|minimum|at least|please use"
 )
+_MISMATCH = re.compile(
+    r"(?i)version mismatch|mismatch\w* (?:\w+ )?versions?|please downgrade"
+    r"|(?:another|different|incompatible|unsupported) (?:\w+ )?version"
+    r"|version .{0,80}(?:incompatible|not compatible|too old|(?:does not|doesn.?t) match)"
+)
+# Data and services have versions too.
+_OTHER_VERSIONS = re.compile(r"(?i)schema|migration|checkpoint|api.version|protocol|format|opset|server|archive|encod")
 _THING = r"(?P<name>[A-Za-z][\w.+-]{1,40})"
 _KIND = r"(?P<kind>(?:shared |native |dynamic )?library|executable|binary)"
 _NOT_FOUND = tuple(
@@ -61,17 +70,20 @@ _NOT_FOUND = tuple(
     )
 )
 _PACKAGE = r"(?P<name>[A-Za-z][\w-]{1,40})"
+_PART = r"(?: package| library| backend| module)?"
+# Each wording, and whether it is so plain that the name need not be a known one.
 _ASKS = tuple(
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?P<command>pip3? install) (?:-U |--upgrade )?{_PACKAGE}(?![\w+:./])",
-        rf"\b(?:install|have|(?P<update>update|upgrade)) (?:the |\w+ and |a newer )?{_PACKAGE}",
-        rf"\b{_PACKAGE} (?:package |library |backend |module )?(?:is|was|must be|needs to be) "
-        r"(?:required|not installed|not available|installed\.)",
-        rf"\brequires (?:the )?{_PACKAGE}",
+    (re.compile(pattern, re.IGNORECASE), is_plain)
+    for pattern, is_plain in (
+        (rf"pip3? install (?:(?P<update>-U |--upgrade )|--[\w-]+ )*{_PACKAGE}(?![\w+:/]|\.\w)(?P<extras>\[)?", True),
+        (rf"\b(?:install|have|(?P<update>update|upgrade)) (?:the |\w+ and |a newer )?{_PACKAGE}", False),
+        (rf"\b{_PACKAGE}{_PART}(?:,? which)? (?:is|was|(?:must|needs to|to) be) (?:not )?installed(?! with)", True),
+        (rf"\b{_PACKAGE}{_PART} is (?:required|not available)", False),
+        (rf"\brequires (?:the )?{_PACKAGE}", False),
     )
 )
 _NOT_NAMES = frozenset(("the", "a", "any", "required", "shared", "native", "dynamic", "this", "specified", "valid"))
+_PRONOUNS = frozenset(("it", "but", "and", "or", "which", "that", "is", "one", "none", "neither", "either", "not"))
 
 
 @frozen
@@ -89,7 +101,11 @@ def diagnose_stated_requirement(context: LogContext, failure: Failure) -> Diagno
     unmet = [one for one in stated if not satisfies(_installed(context, one), one.specifier)] or stated
     if wanted := next((one for one in unmet if one.subject not in stack[:1]), next(iter(unmet), None)):
         return _unmet(context, failure, wanted, stack)
-    return _not_found(context, failure, text, stack) or _asks_for_package(context, failure, text, stack)
+    return (
+        _not_found(context, failure, text, stack)
+        or _mismatch(context, failure, text, stack)
+        or _asks_for_package(context, failure, text, stack)
+    )
 
 
 def _stated(context: LogContext, text: str) -> Iterator[StatedRequirement]:
@@ -138,7 +154,7 @@ def _not_found(context: LogContext, failure: Failure, text: str, stack: tuple[st
         name = found["name"].rstrip(".")
         known = system_package(name)
         is_package = not known and context.owners.is_package(name)
-        if not (known or found["kind"]) or name.lower() in _NOT_NAMES or is_package:
+        if not (known or found["kind"]) or name.lower() in _NOT_NAMES | _PRONOUNS or is_package:
             continue
         asker = stack[0] if stack else None
         is_library = "library" in found["kind"].lower() or name.startswith("lib")
@@ -150,25 +166,40 @@ def _not_found(context: LogContext, failure: Failure, text: str, stack: tuple[st
     return None
 
 
+def _mismatch(context: LogContext, failure: Failure, text: str, stack: tuple[str, ...]) -> Diagnosis | None:
+    """A package says, in its own words, that versions do not match."""
+    if not _MISMATCH.search(text) or _OTHER_VERSIONS.search(text) or stack[:1] == (PROJECT,):
+        return None
+    platforms = [platform.subject for word in text.split() if (platform := platform_named(word.strip(":,.")))]
+    named = (*context.owners.in_prose(text)[:3], *platforms[:1], *re.findall(r"\bLD_LIBRARY_PATH", text))
+    subjects = unique((*named, *(package for package in stack[:2] if package != PROJECT)))
+    if not subjects:
+        return None
+    which = f"versions of {listed(subjects[:2])} that belong together" if subjects[1:] else "the versions that it names"
+    message = f"{context.label(stack[0] if stack else subjects[0])} found versions that do not match."
+    fix = Fix(f"Install {which}, as the message says, and keep one copy of each. Build again what was compiled here.")
+    return context.fault(failure.line, "enforced-pin", subjects, message, fix)
+
+
 def _asks_for_package(context: LogContext, failure: Failure, text: str, stack: tuple[str, ...]) -> Diagnosis | None:
     """A package in the traceback is installed, so advice to install it is about something else."""
     if not re.search(r"(?i)install|require|up(?:date|grade)", text):
         return None
-    for found in (found for pattern in _ASKS for found in pattern.finditer(text)):
+    asks = [(found, is_plain) for pattern, is_plain in _ASKS for found in pattern.finditer(text)]
+    for found, is_plain in sorted(asks, key=lambda ask: context.owners.of_display_name(ask[0]["name"]) in stack):
         word, groups = found["name"], found.groupdict()
         name, is_known = context.owners.of_display_name(word), context.owners.is_package(word)
         is_import_error = "Import" in failure.kind or "NotFound" in failure.kind
-        is_word = word.lower() in (*module_names().ordinary, *module_names().local, PYTHON) and not groups.get(
-            "command"
-        )
-        if name in stack or is_word or not (is_known or groups.get("command")) or not (stack or is_import_error):
+        ordinary = (*module_names().ordinary, *module_names().local, *_NOT_NAMES, *_PRONOUNS, PYTHON)
+        is_word = word.lower() in ordinary and not found[0].startswith("pip")
+        is_there = name in stack and not (groups.get("extras") or groups.get("update"))
+        if is_there or is_word or not (is_known or is_plain) or not (stack or is_import_error):
             continue
-        asker = stack[0] if stack else None
-        verb = "Upgrade" if groups.get("update") or re.search(r"install (?:-U|--upgrade)", found[0]) else "Install"
-        action = Upgrade(name) if verb == "Upgrade" and context.snapshot.has(name) else Install(name)
-        summary = (
-            f"{verb} {name} for the Python that runs the program. If it is there, import it alone to see why it fails."
-        )
+        asker = next((one for one in stack if one != name), None)
+        verb = "Upgrade" if groups.get("update") else "Install"
+        summary = f"{verb} {name} for the Python that runs the program."
+        summary += "" if name in stack else " If it is there, import it alone to see why it fails."
+        action = Upgrade(name) if groups.get("update") else Install(name)
         fix = Fix(summary, (action,) if is_known and is_on_index(name) else ())
         message = f"{context.label(asker)} needs {name}, which is not installed, or not in a version that it can use."
         return context.fault(failure.line, "missing-module", (name, asker), message, fix, Confidence.LOW)

@@ -4,18 +4,28 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
+from envdoctor.engine.checks.compilers import cures
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, sentence
 from envdoctor.engine.rules.signatures import Signature
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Action, Fix, Install, Reinstall, SetVariable, Upgrade
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.subjects import is_package
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.util.patterns import compile_wrapped
 
 MAX_MATCHES = 20  # of one signature, half of them from each end of the log; the others only repeat them
+_CURES: dict[str, Callable[[Snapshot], Fix]] = {
+    "c": partial(cures.compiler_cure, cpp=False),
+    "c++": partial(cures.compiler_cure, cpp=True),
+    "python-headers": cures.python_header_cure,
+    "ninja": cures.ninja_cure,
+    "toolkit": cures.toolkit_cure,
+}
 
 
 def lines_with_role(context: LogContext, role: str) -> set[int]:
@@ -87,6 +97,9 @@ def _diagnosis(context: LogContext, entry: Signature, line: int, groups: Mapping
     special = next((entry.fix_on[trait] for trait in machine.traits if trait in entry.fix_on), None)
     summary = (special or entry.fix).format_map(defaultdict(str, parts | in_fix))
     fix = Fix(summary, () if special else tuple(_actions(context, entry, bare)))
+    if entry.cure and not special:
+        cure = _CURES[entry.cure](context.having())
+        fix = replace(cure, summary=f"{cure.summary} {summary}".strip())
     diagnosis = context.fault(line, entry.rule, subjects, message, fix, confidence, [parts.get("path", "")])
     finding = diagnosis.finding and replace(diagnosis.finding, sources=entry.sources)
     return replace(diagnosis, finding=finding, survivable=survivable, build_requires=entry.build_requires)

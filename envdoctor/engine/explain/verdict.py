@@ -6,12 +6,15 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from envdoctor.engine.explain.builds import diagnose_build
+from envdoctor.engine.explain.caches import diagnose_cache
+from envdoctor.engine.explain.compiles import diagnose_compile
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.crashes import diagnose_crash
 from envdoctor.engine.explain.exceptions import diagnose_exception
 from envdoctor.engine.explain.imports import diagnose_import
 from envdoctor.engine.explain.installs import diagnose_conflict, diagnose_unavailable
 from envdoctor.engine.explain.loads import diagnose_load
+from envdoctor.engine.explain.remedies import with_remedies
 from envdoctor.engine.explain.requirements import diagnose_stated_requirement
 from envdoctor.engine.explain.signatures import diagnose_signatures, lines_with_role
 from envdoctor.model.findings import PROJECT, Finding
@@ -59,7 +62,7 @@ def analyse_log(context: LogContext) -> Analysis:
     rest = [diagnosis for diagnosis in diagnoses if not _within(diagnosis, fatal)]
     primary = _decide(context, fatal or _last_error_line(context, diagnoses), own, rest)
     others = [one for one in rest if one.fault and one is not primary and one.confidence > Confidence.LOW]
-    return Analysis(primary, tuple(others), fatal)
+    return Analysis(with_remedies(context, primary, fatal), tuple(others), fatal)
 
 
 def concerns(finding: Finding, context: LogContext, fatal: Sequence[Failure]) -> bool:
@@ -102,8 +105,19 @@ def _gather(context: LogContext) -> list[Diagnosis]:
     exact = {one.line for one in reasoned if one.from_history}
     matched = diagnose_signatures(context)
     known = [one for one in matched if not (one.line in exact and one.finding and one.finding.rule in _ABOUT_NAMES)]
+    # A file in a cache is no package's, whatever the error about it says.
+    caches = list(filter(None, (diagnose_cache(context, failure) for failure in log.failures)))
     noise = lines_with_role(context, "noise")
-    return [diagnosis for diagnosis in (*known, *reasoned) if diagnosis.line not in noise]
+    return _with_compile(context, [one for one in (*caches, *known, *reasoned) if one.line not in noise])
+
+
+def _with_compile(context: LogContext, diagnoses: list[Diagnosis]) -> list[Diagnosis]:
+    """Put first the earliest of the compiler's errors that shows a fault. Later ones follow from it."""
+    errors = [error for error in context.log.compile_errors if error.name or not context.is_warning(error.line)]
+    own = [diagnose_compile(context, error, [d for d in diagnoses if d.line == error.line]) for error in errors]
+    first = next((one for one in own if one.confidence > Confidence.LOW), next(iter(own), None))
+    lines = {error.line for error in errors}
+    return [*filter(None, [first]), *(one for one in diagnoses if one.line not in lines)]
 
 
 def _printed(context: LogContext, matches: Callable[[str], object]) -> list[Failure]:
@@ -200,6 +214,12 @@ def _decide(
             return own.confidence == Confidence.LOW or _share_a_subject(symptom, other.fault)
         return not survived or concerns(other.fault, context, fatal)
 
+    # The code that started a compiler reports only that it failed.
+    lines = {error.line for error in context.log.compile_errors}
+    compiled = next((one for one in rest if one.line in lines and not one.survivable), None)
+    if compiled and (own is None or compiled.confidence >= own.confidence):
+        surer = (one for one in rest if one.fault and one.confidence > compiled.confidence and not one.survivable)
+        return next(filter(could_be_the_cause, surer), compiled)
     candidates = [one for one in rest if could_be_the_cause(one) and (not own or one.confidence > own.confidence)]
     # `max` keeps the first of equals: signatures go before reasoning.
     return max(candidates, key=lambda one: (*_rank(one), not one.survivable), default=own)

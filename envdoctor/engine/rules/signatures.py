@@ -21,6 +21,7 @@ MACHINES = ("nvidia", "amd", "intel", "linux", "windows", "macos", "container", 
 LOAD_FACTS = ("kind", "code", "package", "provider", "library", "path", "symbol", "extends", "extension", "wheel")
 
 _CHOICES = {"verdict": get_args(Verdict), "role": ("noise", "secondary"), "confidence": ("low", "medium", "high")}
+_CHOICES["cure"] = ("c", "c++", "python-headers", "ninja", "toolkit")
 
 
 @frozen
@@ -39,6 +40,7 @@ class Signature:
     unless: str = ""
     subjects: tuple[str, ...] = ()
     fix: str = ""
+    cure: str = ""  # the checks' fix for a tool that is missing, which `fix` then follows
     fix_on: Mapping[str, str] = field(default_factory=dict)  # in place of `fix` and its actions, on such a machine
     install: tuple[str, ...] = ()
     upgrade: tuple[str, ...] = ()

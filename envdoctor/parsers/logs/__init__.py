@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from envdoctor.model.log import Crash, Failure, LogFacts
+from envdoctor.parsers.logs.compilers import compile_errors
 from envdoctor.parsers.logs.frames import plain_tracebacks, whole_gdb_frames
 from envdoctor.parsers.logs.installers import read_install_failure
 from envdoctor.parsers.logs.loader import load_errors
@@ -46,6 +47,7 @@ def read_log(lines: Iterable[str], status: int | None = None) -> LogFacts:
         notebook=scanner.notebook or is_notebook(text),
         machine=read_machine(text),
         install=read_install_failure(messages, failures),
+        compile_errors=tuple(compile_errors(messages)),
     )
 
 

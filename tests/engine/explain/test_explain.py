@@ -168,3 +168,14 @@ def test_the_shipped_signatures_pass_the_checks_of_a_team_s():
         for table in Table(read_toml(file), file.name, problems).tables("signature"):
             parse_signature(table)
     assert problems == []
+
+
+@pytest.mark.parametrize("signature", [one for one in shipped_signatures() if one.fix], ids=lambda one: one.fix[:30])
+def test_advice_reads_well_without_a_package_and_on_windows(explained, signature):
+    example = signature.examples[0]
+    is_portable = not re.search(r"\.so\b|dlopen|/usr/|/env/|TLS|NCCL", example)  # else Windows never prints it
+    report = explained(("C:\\Users\\u> python C:\\a\\run.py C:\\b C:\\c\n" if is_portable else "") + example)
+    doubled = r"\b(?:an?|the|this|your|later|earlier|newer|older|installed|latest) the (?:package|code|program)"
+    assert not re.search(doubled, f"{report['message']} {report['advice']}")
+    if is_portable:
+        assert not re.search(r"LD_(?:LIBRARY_PATH|PRELOAD)|\bCC and|sudo|Debian|ulimit|ldconfig", report["advice"])

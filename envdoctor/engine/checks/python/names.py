@@ -75,8 +75,10 @@ def package_lacks(snapshot: Snapshot, fault: ImportFault, name: str) -> Fix:
     if importer is None or importer.editable:
         return Fix(f"Change that line, or {either}.")
     if importer.python_version is None or provider.python_version is None:  # either may be the older one
-        either = f"install the release of {name} that {importer.key} was released with, which has {wanted}"
-        return replace(upgrade(importer), summary=f"Upgrade {importer.key}. If that does not help, {either}.")
+        return Fix(
+            f"Upgrade {name} if it is the older of the two. Otherwise upgrade {importer.key}, or downgrade {name} "
+            f"to the version that {importer.key} was released with."
+        )
     return replace(upgrade(importer), summary=f"Upgrade {importer.key}. If there is no later release, {either}.")
 
 

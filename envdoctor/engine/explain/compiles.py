@@ -1,0 +1,119 @@
+"""Why a compile failed: who compiled, with what, and the first real error among the build tool's lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envdoctor.data.compilers import compiler_table, parts_included
+from envdoctor.data.log_names import header_owner, system_package
+from envdoctor.engine.checks.compilers import cures
+from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
+from envdoctor.model.findings import PROJECT, Evidence
+from envdoctor.model.fixes import Fix
+from envdoctor.model.log import CompileError
+
+# How the code that started a compiler reports its failure.
+_FAILED = re.compile(
+    r"(?i)compil|ninja|building (?:extension|wheel)|build (?:failed|stopped)|non-zero exit|exit (?:code|status)"
+    r"|nvrtc|ptxas|miopenStatus|JIT|torch_extensions|ds_opt_"
+)
+_OTHER_HEADERS = re.compile(r"^/usr/(?:lib|include)|/cuda[^/]*/(?:\S+/)?include/|/targets/|/include/c\+\+/|/MSVC/")
+_UNKNOWN_NAME = re.compile(r"is undefined|no member|not declared|not a member|undeclared|not name a type|no matching")
+_SUBMODULES = "If it is part of a repository, fetch that with 'git submodule update --init --recursive'."
+
+
+def diagnose_compile(context: LogContext, error: CompileError, known: Sequence[Diagnosis]) -> Diagnosis:
+    """`known` are the diagnoses that signatures give for the error's line."""
+    read = _rejected if error.kind == "other" else _missing
+    diagnosis = max(known, key=lambda one: one.confidence, default=None) or read(context, error)
+    if diagnosis.finding and error.compiler:
+        evidence = (*diagnosis.finding.evidence, Evidence("compiler", error.compiler))
+        diagnosis = replace(diagnosis, finding=replace(diagnosis.finding, evidence=evidence))
+    later = [failure for failure in context.log.failures if failure.end > error.line and not failure.handled]
+    went_on = bool(later) and not any(_FAILED.search(f"{one.kind} {one.message[:300]}") for one in later)
+    return replace(diagnosis, survivable=went_on and not context.failure_at(error.line))
+
+
+def _builder(context: LogContext, error: CompileError) -> str | None:
+    """Return whose code was compiled. A framework builds extensions for the code that calls it."""
+    failure = next((one for one in context.log.failures if one.end > error.line and one.frames), None)
+    packages = context.packages_at(error.line if context.log.install or not failure else failure.line)
+    for_caller = failure and any(frame.path.endswith("/cpp_extension.py") for frame in failure.frames[-2:])
+    return next(iter(packages[1:] if for_caller and packages[1:] else packages), None)
+
+
+def _missing(context: LogContext, error: CompileError) -> Diagnosis:
+    name, builder = error.name or "", _builder(context, error)
+    what = {"header": f"the header {name}", "library": f"the library {name}"}.get(error.kind, name)
+    message = f"{context.label(builder)} compiles code that needs {what}, which was not found."
+    program = name.rpartition("/")[2]
+    rule = "missing-library" if error.kind == "library" and not context.log.install else "missing-tool"
+    subjects: tuple[str | None, ...]
+    if part := _part_named(program if error.kind == "tool" else name):
+        subjects = ("cuda-toolkit", compiler_table("parts")[part]["conda"], "CUDA_HOME", builder)
+        fix = _toolkit_part(context, error, part)
+    elif owner := header_owner(name):
+        subjects = (owner.subject.format(name=name.partition("/")[0].lower()), *owner.also, builder)
+        fix = Fix(owner.fix.format(name=name.partition("/")[0].lower()))
+    elif known := system_package(name) or system_package(program):
+        thing = program if error.kind == "tool" else f"the development files of {known.name}"
+        is_compiler = known.name == "gcc"
+        subjects = (known.name, "compiler" if is_compiler else None, builder)
+        fix = context.machine.install_fix(thing, known.development)
+        fix = cures.compiler_cure(context.having(), cpp=True) if is_compiler else fix
+    else:
+        subjects = (re.split(r"[/.]", name.lower().lstrip("./"))[0], builder)
+        fix = context.machine.install_fix(f"the development files that have {name}", None, _SUBMODULES)
+        if builder == PROJECT or (builder is None and error.kind == "header"):  # it may be the user's own file
+            return context.suspicion(error.line, rule, subjects, message, fix)
+    return context.fault(error.line, rule, subjects, message, fix, Confidence.HIGH)
+
+
+def _part_named(name: str) -> str | None:
+    """Return the part of a CUDA toolkit that has a header, a library or a program."""
+    if name in ("nvcc", "ptxas", "cicc"):
+        return "nvvm/bin/cicc" if name == "cicc" else "bin/ptxas"
+    same_library = (part for part in compiler_table("parts") if re.match(r"cu(?!da)", part) and name[:5] == part[:5])
+    is_runtime = re.fullmatch(r"cudart\w*|cudadevrt|cuda_\w+\.h|(?:vector|driver)_types\.h", name)
+    parts = ("cuda_runtime.h",) if is_runtime else (*same_library, *parts_included([name], device=False))
+    return name if name in compiler_table("parts") else next(iter(parts), None)
+
+
+def _toolkit_part(context: LogContext, error: CompileError, part: str) -> Fix:
+    snapshot, machine = context.having(), context.machine
+    if machine.os == "macos" or machine.gpu_vendor == "amd":
+        return Fix("This code is compiled with CUDA, which this machine does not have. Use a version without it.")
+    fix, row = cures.parts_cure(snapshot, [part]), compiler_table("parts")[part]
+    folder, variable = ("include", "CPATH") if error.kind == "header" else ("lib", "LIBRARY_PATH")
+    if error.kind == "tool" or machine.os == "windows":
+        return fix
+    if machine.conda:
+        targets = f"$CONDA_PREFIX/targets/{'sbsa' if machine.cpu == 'aarch64' else 'x86_64'}-linux/{folder}"
+        more = f"conda puts it into {targets}, where builds do not look: add that folder to {variable}."
+    else:
+        more = f"If only this part is missing, NVIDIA's {row['wheel']} package has it: add its folder to {variable}."
+    if error.kind == "library":
+        more += f" The linker needs a file named lib{error.name}.so, and NVIDIA's wheels have none: make that a link."
+    return replace(fix, summary=f"{fix.summary} {more}")
+
+
+def _rejected(context: LogContext, error: CompileError) -> Diagnosis:
+    """The compiler rejects code. Released code compiled for its authors, and a header that it includes did too."""
+    builder, file, text = _builder(context, error), error.file or "", context.log.lines[error.line]
+    is_cuda = "nvcc" in f"{error.compiler} {text}" or bool(re.search(r"\(\d+\): error:", text))
+    tools = ("cuda-toolkit", "compiler", "gcc") if is_cuda else ("compiler", "gcc")
+    owner = context.owners.of_path(file) if "-packages/" in file else None
+    name = (error.compiler or ("nvcc" if is_cuda else "the compiler")).rpartition("/")[2]
+    message = f"{context.label(builder)} compiles code, and {name} rejects {file.rpartition('/')[2] or 'it'}."
+    versions = "a CUDA toolkit of the framework's own release, and a gcc that it supports" if is_cuda else "another gcc"
+    summary = f"Compile with {versions if context.machine.os in ('linux', None) else 'another compiler version'}."
+    if context.frameworks_among([owner or ""]) or _OTHER_HEADERS.search(file):
+        return context.fault(error.line, "compiler-version", (*tools, owner, builder), message, Fix(summary))
+    if _UNKNOWN_NAME.search(text) and (owner or builder not in (None, PROJECT)) and not context.log.install:
+        framework = context.framework_at(error.line)
+        fix = Fix(f"The code is for other headers than these. {summary} Or change the release of {owner or builder}.")
+        return context.fault(error.line, "compiler-version", (*tools[:2], owner or builder, framework), message, fix)
+    fix = Fix(f"This is the first error, and the others follow from it. If the code compiles elsewhere: {summary}")
+    return context.suspicion(error.line, "build-failed", (builder, *tools), message, fix)

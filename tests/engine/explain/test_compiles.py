@@ -1,0 +1,88 @@
+"""Failed compiles, from a real compiler's output where one can be had, and errors in caches of compiled code."""
+
+import subprocess
+
+import pytest
+
+from tests.engine.explain.logs import SITE, in_package, in_project, traceback
+
+NO_HEADERS = ["-nostdinc", "-I."]
+
+
+def ninja(output, package="front", compiler="c++"):
+    """Return a log as ninja's callers print it: the command, its output, and many lines of no interest."""
+    lines = f"FAILED: a.o\n{compiler} -MMD -c a.cpp -o a.o\n{output}\nninja: build stopped: subcommand failed."
+    return in_package(package, "RuntimeError: Ninja build failed. Ninja output:\n" + "[1/9] a step\n" * 14 + lines)
+
+
+def real_gcc(tmp_path, source, *flags):
+    (tmp_path / "a.c").write_text(f"{source}\nint main(void) {{ return 0; }}\n")
+    done = subprocess.run(["gcc", "a.c", *flags], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "subject", "advice"),
+    [
+        ("#include <curand_kernel.h>", NO_HEADERS, "cuda-toolkit", "curand"),
+        ("#include <rocrand/rocrand_xorwow.h>", NO_HEADERS, "rocrand", "rocrand-dev"),
+        ("#include <Python.h>", NO_HEADERS, "python", "python3-dev"),
+        ("#include <stdio.h>", NO_HEADERS, "compiler", "g++"),
+        ("#include <THC/THC.h>", NO_HEADERS, "torch", "torch<1.11"),
+        ("#include <libaio.h>", NO_HEADERS, "libaio", "libaio-dev"),
+        ("", ["-lcudart_absent"], "cuda-toolkit", "LIBRARY_PATH"),
+        ("", ["-lfrobnicate"], "frobnicate", "frobnicate"),
+    ],
+)
+def test_what_the_compiler_did_not_find_names_its_package(explained, tmp_path, source, flags, subject, advice):
+    report = explained(ninja(real_gcc(tmp_path, source, *flags)))
+    assert (report["verdict"], subject in report["subjects"]) == ("environment", True)
+    assert advice in report["advice"]
+    assert report["evidence"][-1] == "compiler: c++"
+
+
+def test_conda_s_layout_is_named(explained):
+    output = "a.cu:2:10: fatal error: cusparse.h: No such file or directory"
+    advice = explained(ninja(output, compiler="/opt/conda/envs/a/bin/nvcc"))["advice"]
+    assert "libcusparse-dev" in advice
+    assert "targets/x86_64-linux/include" in advice
+
+
+def test_the_first_error_decides(explained):
+    output = "a.cu:1:1: fatal error: cudnn.h: No such file or directory\nb.c:1:1: fatal error: Python.h: No such file"
+    assert explained(ninja(output))["subjects"][0] == "cudnn"
+
+
+@pytest.mark.parametrize("source", ["int f(void) { return undeclared; }", '#include "my_own.h"'])
+def test_a_mistake_in_the_user_s_own_source_is_shown_and_not_blamed(explained, tmp_path, source):
+    frames = (("train.py", "load()"), (f"{SITE}/torch/utils/cpp_extension.py", "raise RuntimeError(message)"))
+    report = explained(traceback(f"RuntimeError: Error building extension 'a': {real_gcc(tmp_path, source)}", *frames))
+    assert (report["verdict"], report["severity"]) == ("unknown", "warning")
+    assert "error:" in report["evidence"][0]
+
+
+def test_a_compile_that_the_program_survived_is_not_the_cause(explained):
+    probe = "test.c:1:10: fatal error: libaio.h: No such file or directory\n"
+    assert explained(probe + in_project("KeyError: 'loss'"))["verdict"] == "unknown"
+
+
+CACHES = {
+    "ImportError: /a/torch_extensions/f/f.so: cannot open shared object file: No such file": "first error",
+    "ImportError: /tmp/torchinductor_u/a/b.so: failed to map segment from shared object": "TORCHINDUCTOR_CACHE_DIR",
+    "ImportError: /a/.triton/cache/b/cuda_utils.so: undefined symbol: cuModuleGetFunction": "Delete /a/.triton/cache",
+    "PermissionError: [Errno 13] Permission denied: '/a/.cache/flashinfer'": "FLASHINFER_WORKSPACE_BASE",
+    "ImportError: DLL load failed while importing cuda_utils: Module not found.": "Delete Triton's cache",
+}
+
+
+@pytest.mark.parametrize(("error", "advice"), CACHES.items())
+def test_a_file_in_a_cache_is_no_package_s(explained, error, advice):
+    report = explained(in_package("front", error))
+    assert (report["rule"], report["subjects"][0]) == ("compile-cache", "build-cache")
+    assert advice in report["advice"]
+
+
+def test_a_full_disk_is_no_fault_of_a_cache(explained):
+    error = "OSError: [Errno 28] No space left on device: '/a/.triton/cache/b'"
+    assert explained(in_package("triton", error))["verdict"] == "not-environment"
