@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
-from envdoctor.fix.resolve.limits import Limits
-from envdoctor.fix.resolve.moves import Move, merged
+from envdoctor.fix.resolve.moves import merged
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.model.fixes import Change, Plan
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands import write_commands
+from envdoctor.plans.limits import Limits
+from envdoctor.plans.moves import Move
 from envdoctor.specs import ranges
+from envdoctor.specs.requirements import parse_requirement
 from envdoctor.specs.versions import parse_version, satisfies, series_of
-
-_ADD = {"uv": "uv add", "poetry": "poetry add", "pdm": "pdm add", "pipenv": "pipenv install", "pixi": "pixi add"}
 
 
 def refusal_of(snapshot: Snapshot) -> str | None:
@@ -68,5 +70,7 @@ def leaves_the_lock(snapshot: Snapshot, changes: Changes, limits: Limits) -> boo
 
 def lock_command(snapshot: Snapshot, lines: Sequence[str]) -> tuple[str, ...]:
     """Return the command that records the lines in the project's files, and installs them."""
-    add = _ADD.get(snapshot.interpreter.manager or "")
-    return (Shell.of(snapshot).run([*add.split(), *lines]),) if add and lines else ()
+    wanted = filter(None, map(parse_requirement, lines))
+    changes = [Change("install", one.name, snapshot.package(one.name), one.specifier, one.extras) for one in wanted]
+    changes = [replace(c, conda=c.package.name) if c.package and c.package.manager == "conda" else c for c in changes]
+    return write_commands(Plan(tuple(changes)), snapshot)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.fix.resolve.moves import Move, Unreachable
+from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.fix.search.command import CommandVerifier, Setting
 from envdoctor.fix.search.diagnosis import diagnosis_of
@@ -20,6 +20,7 @@ from envdoctor.model.fixing import FixResult
 from envdoctor.model.report import Report
 from envdoctor.plans.commands.shell import Shell
 from envdoctor.plans.commands.system import variable_commands
+from envdoctor.plans.moves import Move
 from envdoctor.util.records import frozen
 from envdoctor.util.text import counted
 

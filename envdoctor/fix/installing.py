@@ -8,7 +8,7 @@ from dataclasses import replace
 from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.frameworks.selection import BuildChoice, choose_builds
 from envdoctor.fix.goals import Outcome
-from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
+from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, not_available
 from envdoctor.fix.resolve.wanted import Wanted
 from envdoctor.fix.search.trials import Trial
@@ -18,6 +18,7 @@ from envdoctor.model.fixes import Fix
 from envdoctor.model.fixing import FixResult
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.moves import Move
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.specs.versions import numbers
 from envdoctor.util.text import listed

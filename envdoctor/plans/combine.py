@@ -7,26 +7,26 @@ from dataclasses import replace
 
 from envdoctor.model.fixes import Change, Plan, Step, changes_in
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plans.constraints import Constraints
+from envdoctor.plans.limits import Limits
 from envdoctor.plans.releases import capped
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import satisfies
 
 
-def combine(steps: Sequence[Step], constraints: Constraints) -> Plan:
+def combine(steps: Sequence[Step], limits: Limits) -> Plan:
     """Return the plan of these steps: one install for each package, and what the resolver must keep."""
     steps = list(dict.fromkeys(steps))
-    changes = _merged(changes_in(steps), constraints.snapshot)
+    changes = _merged(changes_in(steps), limits.snapshot)
     moving = {change.name for change in changes if change.moves}
     installs = [change for change in changes if change.verb == "install" and not change.conda]
-    kept = constraints.to_keep(installs, moving) if installs else {}
+    kept = limits.to_keep(installs, moving) if installs else {}
     # pip runs after conda, and must not undo what conda has just installed.
-    reached = constraints.reach([change.name for change in installs])
+    reached = limits.reach([change.name for change in installs])
     kept |= {c.name: c.specifier for c in changes if c.conda and c.moves and c.specifier and c.name in reached}
     return Plan(
         (*changes, *(step for step in steps if not isinstance(step, Change))),
         tuple(kept.items()),
-        tuple(_conda_constraints([change for change in changes if change.conda], moving, constraints).items()),
+        tuple(_conda_constraints([change for change in changes if change.conda], moving, limits).items()),
     )
 
 
@@ -58,12 +58,12 @@ def _moves(install: Change | None) -> bool:
     return install is not None and not satisfies(version, install.specifier)
 
 
-def _conda_constraints(changes: list[Change], moving: set[str], constraints: Constraints) -> dict[str, str]:
+def _conda_constraints(changes: list[Change], moving: set[str], limits: Limits) -> dict[str, str]:
     """Return the NumPy that conda must keep: its solver does not know what pip's packages were built for."""
-    numpy = constraints.snapshot.package("numpy")
+    numpy = limits.snapshot.package("numpy")
     installs = [change for change in changes if change.verb == "install"]
     if not installs or numpy is None or numpy.manager != "conda":
         return {}
-    held = constraints.to_keep(installs, moving)
-    exposed = any(pin.required_by.manager == "pip" for pin in constraints.on("numpy"))
+    held = limits.to_keep(installs, moving)
+    exposed = any(pin.required_by.manager == "pip" for pin in limits.on("numpy"))
     return {"numpy": held["numpy"]} if exposed and "numpy" in held else {}

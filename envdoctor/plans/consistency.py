@@ -12,8 +12,8 @@ from envdoctor.data.history import Release
 from envdoctor.data.requirements import stand_ins
 from envdoctor.model.fixes import Change
 from envdoctor.model.packages import Package
-from envdoctor.plans.constraints import Constraint, Constraints, pinned
 from envdoctor.plans.errors import Refused
+from envdoctor.plans.limits import Constraint, Limits, pinned
 from envdoctor.plans.releases import built_for_numpy_1, candidates, requirements_of
 from envdoctor.plans.sources import origin_of, private_source
 from envdoctor.plans.torch_builds import COMPANIONS, index_for
@@ -25,10 +25,8 @@ from envdoctor.util.text import listed
 class Consistency:
     """`earlier` are the changes of other fixes. With `cascade`, a package whose requirement is in the way moves too."""
 
-    def __init__(
-        self, constraints: Constraints, earlier: Sequence[Change], *, cascade: bool, doubts: list[str] | None
-    ) -> None:
-        self._constraints, self._snapshot = constraints, constraints.snapshot
+    def __init__(self, limits: Limits, earlier: Sequence[Change], *, cascade: bool, doubts: list[str] | None) -> None:
+        self._limits, self._snapshot = limits, limits.snapshot
         self._earlier, self._cascade, self._doubts = earlier, cascade, doubts
         self._changes: list[Change] = []
         self._dependents: set[str] = set()  # the packages that move only to make way
@@ -62,7 +60,7 @@ class Consistency:
             return self._check_removal(change)
         if not change.moves:
             return None
-        for line in self._constraints.pins(change.name):
+        for line in self._limits.lines(change.name):
             if not ranges.overlap(change.specifier, line.specifier):
                 raise Refused(pinned(line))
         for one in self._binding(change, met=True):
@@ -73,7 +71,7 @@ class Consistency:
 
     def _dependent(self, constraint: Constraint) -> Change:
         package = constraint.required_by
-        if line := next((one for one in self._constraints.pins(package.key) if ranges.exact(one.specifier)), None):
+        if line := next((one for one in self._limits.lines(package.key) if ranges.exact(one.specifier)), None):
             raise Refused(f"{constraint}, and {pinned(line)}")
         movable = (
             package.manager == "pip" and package.key != "torch" and not private_source(package.key, self._snapshot)
@@ -93,13 +91,13 @@ class Consistency:
         removed = {one.name for one in changes if one.verb == "remove"}
         present = (snapshot.active.keys() - removed) | {one.name for one in changes if one.verb != "remove"}
         copies = sum(package.key == change.name for package in snapshot.packages)
-        users = [one.required_by.key for one in self._constraints.on(change.name, self._moving)]
+        users = [one.required_by.key for one in self._limits.on(change.name, self._moving)]
         if users and copies == 1 and present.isdisjoint((change.name, *stand_ins(change.name))):
             raise Refused(f"{change.name} is required by {listed(list(dict.fromkeys(users)))}")
 
     def _binding(self, change: Change, *, met: bool) -> list[Constraint]:
         """Return the constraints on it. conda's solver looks after conda's packages, but knows nothing of pip's."""
-        found = (self._constraints.met_on if met else self._constraints.on)(change.name, self._moving)
+        found = (self._limits.met_on if met else self._limits.on)(change.name, self._moving)
         return [one for one in found if not (change.conda and one.required_by.manager == "conda")]
 
     def _exact(self, change: Change) -> Change:
@@ -107,7 +105,7 @@ class Consistency:
         if change.verb != "install":
             return change
         specifier = change.specifier
-        firm = [(line.specifier, pinned(line)) for line in self._constraints.pins(change.name)]
+        firm = [(line.specifier, pinned(line)) for line in self._limits.lines(change.name)]
         for limit, reason in firm + [(one.specifier, str(one)) for one in self._binding(change, met=True)]:
             if not ranges.overlap(specifier, limit):
                 raise Refused(reason)
@@ -149,14 +147,14 @@ class Consistency:
     def _conflict(self, needs: dict[str, str]) -> str | None:
         """Return why a release with these requirements cannot be installed."""
         for name, specifier in needs.items():
-            for limit, reason in self._limits(name):
+            for limit, reason in self._firm(name):
                 if not ranges.overlap(specifier, limit):
                     return f"needs {name}{specifier}, but {reason}"
         return None
 
-    def _limits(self, name: str) -> Iterator[tuple[str, str]]:
+    def _firm(self, name: str) -> Iterator[tuple[str, str]]:
         """Yield the specifiers of a package that nothing may override, each with its reason."""
-        yield from ((line.specifier, pinned(line)) for line in self._constraints.pins(name))
+        yield from ((line.specifier, pinned(line)) for line in self._limits.lines(name))
         for changes, who in ((self._changes, "this fix"), (self._earlier, "the fix of another finding")):
             wanted = (one.specifier for one in changes if one.name == name and one.verb == "install")
             yield from ((specifier, f"{who} needs {name}{specifier}") for specifier in wanted)
@@ -172,8 +170,8 @@ class Consistency:
         if self._snapshot.active[name].manager == "conda":
             return True  # pip would write over conda's files
         if name == "numpy":
-            return not ranges.overlap(specifier, self._constraints.allowed_numpy(self._moving))
-        return not ranges.overlap(specifier, *(one.specifier for one in self._constraints.met_on(name, self._moving)))
+            return not ranges.overlap(specifier, self._limits.allowed_numpy(self._moving))
+        return not ranges.overlap(specifier, *(one.specifier for one in self._limits.met_on(name, self._moving)))
 
     def _add_requirements(self, change: Change) -> None:
         """Add what the new release requires. A harmless upgrade is left to the resolver."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from envdoctor.model.fixes import Change, EditPath, SetVariable, Step
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plans.constraints import Constraints
 from envdoctor.plans.errors import Refused
+from envdoctor.plans.limits import Limits
 from envdoctor.util.text import listed
 
 
@@ -38,13 +38,13 @@ def conda_record(name: str, snapshot: Snapshot) -> Package | None:
     return next((p for p in records if p.dist_name or p is winner), None)
 
 
-def unshadow(package: Package, constraints: Constraints) -> list[Step]:
+def unshadow(package: Package, limits: Limits) -> list[Step]:
     """Return the steps that stop a copy outside the environment from being imported.
 
     Other environments share the user site, so it is switched off and not changed, unless this one has
     packages that live only there.
     """
-    snapshot = constraints.snapshot
+    snapshot = limits.snapshot
     if package.place == "PYTHONPATH":
         only_there = only_in(package.location, snapshot)
         # Such a folder hides nothing: it is where things are installed, as by `pip install --target`.

@@ -11,9 +11,9 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.combine import combine
 from envdoctor.plans.commands import write_commands
 from envdoctor.plans.consistency import Consistency
-from envdoctor.plans.constraints import Constraints
 from envdoctor.plans.copies import only_in
 from envdoctor.plans.errors import Refused
+from envdoctor.plans.limits import Limits
 from envdoctor.plans.options import Option, options
 from envdoctor.plans.steps import steps_of
 from envdoctor.specs.versions import normalize
@@ -25,7 +25,7 @@ MAX_PARTS = 40  # of folded requirements; whoever has more should create the env
 class Planner:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
-        self._constraints = Constraints(snapshot)
+        self._limits = Limits(snapshot)
         self._steps: list[Step] = []
 
     def commands(self) -> tuple[str, ...]:
@@ -51,12 +51,12 @@ class Planner:
         if planned:
             self._steps += steps
         remarks += self._remarks(steps)
-        plan = combine(steps, self._constraints) if steps else None
+        plan = combine(steps, self._limits) if steps else None
         commands = write_commands(plan, self._snapshot) if plan else ()
         return replace(fix, summary=" ".join([summary, *remarks]), plan=plan, commands=commands)
 
     def _write(self, steps: list[Step]) -> tuple[str, ...]:
-        return write_commands(combine(steps, self._constraints), self._snapshot)
+        return write_commands(combine(steps, self._limits), self._snapshot)
 
     def _choose(self, fix: Fix, causes: Sequence[Cause], chosen: list[Step]) -> tuple[str, list[Step]]:
         """Return the summary and the steps of the first option that can be planned."""
@@ -81,12 +81,9 @@ class Planner:
         raise Refused(f"{first}; and {others[0]}. Decide which of these to change" if others else first)
 
     def _steps_of(self, option: Option, earlier: list[Step], doubts: list[str]) -> list[Step]:
-        steps = steps_of(option.fix.actions, self._constraints)
+        steps = steps_of(option.fix.actions, self._limits)
         consistency = Consistency(
-            self._constraints,
-            changes_in(earlier),
-            cascade=option.cascade,
-            doubts=doubts if option.last_resort else None,
+            self._limits, changes_in(earlier), cascade=option.cascade, doubts=doubts if option.last_resort else None
         )
         steps = [*consistency.complete(changes_in(steps)), *(step for step in steps if not isinstance(step, Change))]
         self._write([*earlier, *steps])  # to be refused now, while there are other options

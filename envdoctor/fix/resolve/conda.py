@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envdoctor.fix.resolve.installers import MAX_SECONDS, InstallerError, complaint
-from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
+from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.parsers.listings.values import tables, text, texts
+from envdoctor.plans.commands.conda import conda_command, conda_tool
+from envdoctor.plans.moves import Move
 from envdoctor.specs import ranges
 from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.versions import normalize, satisfies
 from envdoctor.util.child import Finished, run_child
-from envdoctor.util.text import unique
+from envdoctor.util.credentials import hide_url_credentials
 
 _NO_NETWORK = ("CondaHTTPError", "Download error", "Could not resolve host", "Multiple errors occurred")
 
@@ -68,13 +69,12 @@ class Conda:
 
     def commands(self, prefix: str, changes: Sequence[PackageChange]) -> list[list[str]]:
         """Return the commands that make exactly these changes."""
-        tool, aim = self._tool(), ["-y", "-p", prefix]
         removed = [change.conda for change in changes if change.conda and not change.new]
         again = [change.conda for change in changes if change.conda and change.new and self._is_installed(change)]
         others = [change.conda for change in changes if change.conda and change.new and change.conda not in again]
-        install = [tool, "install", *aim, *self._channels(), "--no-deps"]
+        install = [*conda_command("install", prefix, self._snapshot), "--no-deps"]
         commands = [
-            (removed, [tool, "remove", *aim, "--force"]),
+            (removed, conda_command("remove", prefix, self._snapshot)),
             (others, install),
             (again, [*install, "--force-reinstall"]),
         ]
@@ -89,22 +89,25 @@ class Conda:
 
     def executable(self) -> str | None:
         """Return the tool's path. It is often a shell function, known only by the variable that its set-up exports."""
-        tool = self._tool()
+        tool = conda_tool(self._snapshot)
         exported = (os.environ.get(name, "") for name in ("MAMBA_EXE", "CONDA_EXE"))
         return shutil.which(tool) or next((p for p in exported if os.path.basename(p).startswith(tool)), None)
 
     def _solve(self, specs: Sequence[str]) -> Any:
         prefix = self._snapshot.interpreter.prefix or ""
-        done = self._run(
-            [self._tool(), "install", "-y", "-p", prefix, *self._channels(), "--dry-run", "--json", *specs]
-        )
+        done = self._run([*conda_command("install", prefix, self._snapshot), "--dry-run", "--json", *specs])
         try:
             answer = json.loads(done.stdout)
         except ValueError:
             answer = {}
         if done.status == 0 and isinstance(answer, dict) and answer.get("success"):
             return answer.get("actions") or {}
-        said = complaint("\n".join([*answer.get("solver_problems", ()), answer.get("message", ""), done.stderr]))
+        # micromamba 2 has the solver's explanation only in its log.
+        logged = [
+            text(entry, "message") or "" for entry in tables(answer, "log_history") if entry.get("level") == "error"
+        ]
+        reasons = [*(logged or texts(answer, "solver_problems")), text(answer, "message") or "", done.stderr]
+        said = hide_url_credentials(" ".join(" ".join(reasons).split()))
         raise (Unreachable if any(sign in done.stdout + done.stderr for sign in _NO_NETWORK) else Impossible)(said)
 
     def _run(self, argv: Sequence[str]) -> Finished:
@@ -112,18 +115,6 @@ class Conda:
         if program is None:
             raise Impossible(f"{argv[0]} manages this environment, and is not on PATH")
         return run_child([program, *argv[1:]], MAX_SECONDS, {**os.environ, "CONDA_REGISTER_ENVS": "false"})
-
-    def _tool(self) -> str:
-        manager = self._snapshot.interpreter.manager
-        return manager if manager in ("mamba", "micromamba") else "conda"
-
-    def _channels(self) -> list[str]:
-        """Return the options for the channels that the environment came from, the main one first."""
-        counts = Counter(one.conda.channel for one in self._records.values() if one.conda and one.conda.channel)
-        names = unique("defaults" if name.startswith("pkgs/") else name for name, _ in counts.most_common())
-        # One with a password or a token in it is left to the user's own settings.
-        usable = (name for name in names if re.fullmatch(r"\w[\w./:-]*", name) and "/t/" not in name)
-        return [word for name in usable for word in ("-c", name)]
 
     def _name(self, move: Move) -> str | None:
         """Return conda's name of the package, if conda is to move it."""

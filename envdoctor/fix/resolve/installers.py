@@ -16,12 +16,12 @@ from urllib.parse import urlsplit, urlunsplit
 from urllib.request import url2pathname
 
 from envdoctor.fix.resolve.configuration import is_set
-from envdoctor.fix.resolve.moves import Move
 from envdoctor.fix.resolve.sources import Sources
 from envdoctor.model.findings import Location
 from envdoctor.model.fixing import PackageChange
 from envdoctor.parsers.listings.requirements import public_url
 from envdoctor.parsers.project.origins import Address, NamedIndex
+from envdoctor.plans.moves import Move
 from envdoctor.util.child import Finished, run_child
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.records import frozen
@@ -72,8 +72,9 @@ class Installer(ABC):
         self._identified: dict[str, Found] = {}  # the same packages, as first seen
         self._found: dict[tuple[str, str | None, str | None, bool], Found] = {}  # by name, version, index and source
         if sources.files:
-            links = (f'<a href="{html.escape(url)}">.</a>' for url in sources.files)
-            sources.find_links.append(Path(self.write("lock.html", *links)).as_uri())
+            links = (f'<a href="{html.escape(url)}">.</a>' for urls in sources.files.values() for url in urls)
+            page = NamedIndex(Path(self.write("lock.html", *links)).as_uri(), explicit=True, flat=True)
+            sources.assigned |= dict.fromkeys(sources.files, page)
 
     @abstractmethod
     def make_environment(self, python: str, prefix: str) -> None:

@@ -10,7 +10,6 @@ from functools import cached_property
 from envdoctor.data.project import applicable, is_met
 from envdoctor.fix.resolve.conda import Conda
 from envdoctor.fix.resolve.installers import Installer
-from envdoctor.fix.resolve.limits import limits_of
 from envdoctor.fix.resolve.pip import Pip, find_pip
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes, Resolver
@@ -24,6 +23,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.plans.commands.pip import installer_for
 from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.limits import Limits
 from envdoctor.probes.project import probe_project
 from envdoctor.targets.local import LocalView
 from envdoctor.util.credentials import hide_url_credentials
@@ -55,7 +55,7 @@ class Managers:
         sources = read_sources(snapshot, [*others, *wanted.files])
         self.installer = choose_installer(snapshot.interpreter, sources, folder)
         self.conda = Conda(snapshot)
-        self.limits = limits_of(project, move_pins=move_pins)
+        self.limits = Limits(project, move_pins=move_pins)
         self.releases = Releases(snapshot, self.installer, build)
 
     @cached_property
@@ -99,6 +99,9 @@ class Managers:
             if address:
                 url = hide_url_credentials(address.url)
                 words = ["-e", url] if address.editable and url.startswith("file:") else [f"{change.name} @ {url}"]
+            elif change.name in self.installer.sources.files:
+                (url, _), *_ = self.installer.look_up(self._python, [change])[change.name].files
+                words = [f"{change.name} @ {hide_url_credentials(url)}"]
             groups.setdefault((*again, *self._index_options(change, tool.uv)), []).extend(words)
         commands = [
             *([tool.command("uninstall", *(change.name for change in removed))] if removed else ()),
@@ -117,7 +120,9 @@ class Managers:
         sources = self.installer.sources
         if change.index and not sources.serves(change.index):
             return ["--index-url", change.index]
-        if home := None if change.url else self.installer.home(self._python, change.name):
+        if change.url or change.name in sources.files:
+            return []
+        if home := self.installer.home(self._python, change.name):
             words = ["--no-index", "--find-links"] if home.flat else ["--index" if uv else "--index-url"]
             return [*words, hide_url_credentials(home.url)]
         lines = [(name, value) for name, value in sources.options if "index" in name or name == "find-links"]

@@ -1,17 +1,15 @@
-"""Moves: what the search asks of the resolver, which turns them into exact changes."""
+"""The moves that findings call for, and how those of one candidate are put together."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Literal
 
-from envdoctor.model.fixes import Action, Fix, Install, Reinstall, Remove, Upgrade
+from envdoctor.model.fixes import Action, Fix, Install, Reinstall, Remove
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.errors import Refused
+from envdoctor.plans.moves import Move, PackageAction, move_of
 from envdoctor.specs import ranges
-from envdoctor.specs.versions import normalize, parse_version
-from envdoctor.util.records import frozen
 
 MAX_OPTIONS = 6  # of one finding's fix
 
@@ -24,26 +22,6 @@ class Unreachable(Exception):
     """An index gave no answer, or refused the login. The message is the installer's."""
 
     own_index = False  # it may be only a framework's own index, which other candidates do not need
-
-
-@frozen
-class Move:
-    """Bring a package into a range. A "limit" holds only if something else brings the package in."""
-
-    name: str  # normalised
-    specifier: str = ""
-    verb: Literal["install", "limit", "reinstall", "remove"] = "install"
-    extras: tuple[str, ...] = ()
-    index: str | None = None
-    url: str | None = None
-    conda: str | None = None  # conda's match spec, where no range of pip's can say it
-    # "user": --install asked for it. "project": its files do. "guess": a nearer release may work too.
-    reason: Literal["user", "project", "last-good", "evidence", "bisection", "guess"] = "evidence"
-
-    @property
-    def requirement(self) -> str:
-        extras = f"[{','.join(self.extras)}]" if self.extras else ""
-        return f"{self.name}{extras} @ {self.url}" if self.url else f"{self.name}{extras}{self.specifier}"
 
 
 def merged(moves: Iterable[Move]) -> tuple[Move, ...]:
@@ -91,28 +69,19 @@ def moves_of(actions: Iterable[Action], snapshot: Snapshot) -> tuple[Move, ...] 
     """Return `None` if an action is not one for an installer: it needs root, a variable or a compiler."""
     moves = []
     for action in actions:
-        if not isinstance(action, Install | Upgrade | Reinstall | Remove):
+        if not isinstance(action, PackageAction) or (isinstance(action, Reinstall) and action.rebuild):
             return None
-        package = snapshot.package(action.package) or next(
-            (one for one in snapshot.packages if one.name == action.package), None
-        )
-        name = package.key if package else normalize(action.package)
-        if not re.fullmatch(r"[a-z0-9_][a-z0-9_-]*", name) or not (package or isinstance(action, Install)):
+        try:
+            move, package = move_of(action, snapshot)
+        except Refused:
             return None
-        if isinstance(action, Install):
-            if not ranges.is_valid(action.specifier):
-                return None
-            moves.append(Move(name, action.specifier, "install", action.extras, action.index, conda=action.conda))
-        elif isinstance(action, Upgrade):
-            version = parse_version(package.python_version if package else None)
-            moves.append(Move(name, f">{version.public}" if version else "", reason="guess"))
-        elif isinstance(action, Reinstall):
-            if action.rebuild:
-                return None
-            moves.append(Move(name, verb="reinstall"))
-        else:
-            copies = [one for one in snapshot.packages if one.key == name and action.location in (None, one.location)]
+        if package is None and not isinstance(action, Install):
+            return None
+        if isinstance(action, Remove):
+            copies = (
+                one for one in snapshot.packages if one.key == move.name and action.location in (None, one.location)
+            )
             if any(one.place != "environment" for one in copies):
                 return None
-            moves.append(Move(name, verb="remove"))
+        moves.append(move)
     return tuple(moves)

@@ -13,11 +13,12 @@ from pathlib import Path
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint
-from envdoctor.fix.resolve.moves import Move, Unreachable
+from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.sources import Sources
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.values import Table, table, text
 from envdoctor.parsers.project.origins import NamedIndex
+from envdoctor.plans.moves import Move
 from envdoctor.specs.requirements import parse_requirement
 from envdoctor.specs.versions import normalize, numbers, satisfies
 from envdoctor.util.child import Finished, run_child

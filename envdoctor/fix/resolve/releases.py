@@ -13,9 +13,9 @@ from packaging.version import Version
 from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.history import Release, package_history
 from envdoctor.fix.resolve.installers import Found, Installer
-from envdoctor.fix.resolve.moves import Move
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.moves import Move
 from envdoctor.plans.releases import runs_here
 from envdoctor.specs.versions import dotted, parse_version, satisfies, series_of
 

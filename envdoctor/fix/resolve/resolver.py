@@ -11,13 +11,14 @@ from envdoctor.data.frameworks import torch_family
 from envdoctor.data.requirements import installed_dependencies, marker_values
 from envdoctor.fix.resolve.conda import Conda
 from envdoctor.fix.resolve.installers import Found, Installer, InstallerError
-from envdoctor.fix.resolve.limits import Limits
-from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable, merged
+from envdoctor.fix.resolve.moves import Impossible, Unreachable, merged
 from envdoctor.fix.resolve.provenance import Provenance, is_pure
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.skeleton import Skeleton
 from envdoctor.model.fixing import PackageChange
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.limits import Limits
+from envdoctor.plans.moves import Move, companions
 from envdoctor.plans.torch_builds import index_for, index_of_version
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import normalize, parse_version, satisfies
@@ -71,7 +72,7 @@ class Resolver:
             try:
                 by_conda, others = self._conda.split([self._allowed(move) for move in key])
                 changes = (*self._conda.resolve(by_conda, self._limits.pins), *self._complete(others))
-                self._require_within_limits(changes)
+                self._require_within_limits(changes, {move.name for move in key if move.reason == "user"})
                 self._known[key] = tuple(sorted(changes, key=lambda change: change.name))
             except (Impossible, InstallerError) as error:
                 self._known[key] = Impossible(str(error))
@@ -166,11 +167,9 @@ class Resolver:
         raise Impossible("too many other packages would have to change")
 
     def _companions(self, moves: Sequence[Move]) -> list[Move]:
-        """When torch moves, no requirement says that its companions must come from the same index."""
-        torch = next((move for move in moves if (move.name, move.verb) == ("torch", "install") and move.index), None)
-        named = {move.name for move in moves}
-        others = [name for name in torch_family().companions if self._snapshot.has(name) and name not in named]
-        return [Move(name, index=torch.index) for name in others] if torch else []
+        torch = next((move for move in moves if (move.name, move.verb) == ("torch", "install")), None)
+        named = (move.name for move in moves)
+        return companions("", torch.index, named, self._snapshot) if torch and torch.index else []
 
     def _constraints(self, moves: Sequence[Move]) -> list[str]:
         """Return the project's pins, and the installed version of each package that pip or uv must not replace."""
@@ -184,10 +183,10 @@ class Resolver:
             *(f"{name}=={snapshot.version(name)}" for name in sorted(held)),
         ]
 
-    def _require_within_limits(self, changes: Changes) -> None:
+    def _require_within_limits(self, changes: Changes, asked: Collection[str]) -> None:
         """The constraints should see to this, but an override in uv's settings, or conda's solver, can beat them."""
         for change in changes:
-            if change.old and not change.url and change.name in self._limits.held:
+            if change.name in self._limits.held and not change.url and (change.old or change.name not in asked):
                 raise Impossible(self._limits.held[change.name])
             pin = self._limits.pins.get(change.name, "")
             if change.new and change.new != change.old and satisfies(change.new, pin) is False:

@@ -49,7 +49,7 @@ class Sources:
     extra: list[str] = field(default_factory=list)  # --extra-index-url
     merged: bool = False  # pip's rule, by which those count alike with the main index
     find_links: list[str] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)  # of a lock
+    files: dict[str, list[str]] = field(default_factory=dict)  # by package: the only files that a lock allows
     no_index: bool = False
     assigned: dict[str, NamedIndex] = field(default_factory=dict)  # by package: its only index
     hashes: dict[str, list[tuple[str, Sequence[str]]]] = field(default_factory=dict)  # by package: with the version
@@ -137,7 +137,7 @@ def _add_file(sources: Sources, file: Declared, markers: Mapping[str, str]) -> N
             sources.assigned[one.package] = placed(one.index)
     for (name, version), hashes in origins.hashes.items():
         sources.hashes.setdefault(name, []).append((version, hashes))
-    sources.files += (located(place, folder) for place in origins.files)
+    sources.files |= {name: [located(place, folder) for place in places] for name, places in origins.files.items()}
     sources.hashed |= file.asked and any(origins.hashes.values()) and not file.path.endswith((".lock", ".toml"))
 
 

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint, local_path
-from envdoctor.fix.resolve.moves import Move, Unreachable
+from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.sources import located
 from envdoctor.parsers.listings.values import Table, table, tables, text
 from envdoctor.parsers.project.origins import NamedIndex
+from envdoctor.plans.moves import Move
 from envdoctor.specs.versions import normalize
 from envdoctor.util.child import Finished
 from envdoctor.util.toml import parse_toml

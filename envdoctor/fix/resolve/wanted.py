@@ -12,7 +12,6 @@ from functools import partial
 from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.project import applicable
 from envdoctor.data.requirements import marker_values
-from envdoctor.fix.resolve.moves import Move
 from envdoctor.fix.resolve.sources import OPTIONS, Declared, located
 from envdoctor.model.findings import Location
 from envdoctor.model.project import ProjectFile, ProjectFormat
@@ -22,6 +21,7 @@ from envdoctor.parsers.listings.requirements import points_to_location
 from envdoctor.parsers.project import format_by_sections, read_project_text, read_with_origins
 from envdoctor.parsers.project.locks import lock_origins, read_project_lock, target_of
 from envdoctor.parsers.project.origins import Address, Origins
+from envdoctor.plans.moves import Move
 from envdoctor.specs.markers import evaluate
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.targets.local import LocalView
@@ -70,7 +70,7 @@ def declared_by_project(snapshot: Snapshot) -> Iterator[Declared]:
             origins = _parse(path, file.format, _read_text(path), snapshot)[1]
             if file.format == "lock":  # a public package may as well come from the user's mirror
                 private = [one for one in origins.assignments if not is_known_distribution(one.package)]
-                origins = replace(origins, assignments=private, files=[])
+                origins = replace(origins, assignments=private, files={})
             if applicable(file, snapshot) or file.format != "requirements":
                 yield Declared(path, origins)
             else:  # the index lines of requirements-docs.txt are not the environment's

@@ -12,8 +12,7 @@ from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.frameworks import is_core
 from envdoctor.data.requirements import stand_ins
 from envdoctor.data.stdlib import standard_library
-from envdoctor.fix.resolve.limits import Limits
-from envdoctor.fix.resolve.moves import Impossible, Move, merged, moves_of, options_of
+from envdoctor.fix.resolve.moves import Impossible, merged, moves_of, options_of
 from envdoctor.fix.resolve.releases import Releases, last_of_each_series
 from envdoctor.fix.resolve.resolver import Resolver
 from envdoctor.fix.search.diagnosis import Diagnosis, used_by_program
@@ -21,6 +20,8 @@ from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.search.wheels import nearest_with
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.subjects import is_package
+from envdoctor.plans.limits import Limits
+from envdoctor.plans.moves import Move
 from envdoctor.plans.torch_builds import index_of_version
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import parse_version, satisfies, series_of

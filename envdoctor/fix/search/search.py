@@ -9,13 +9,13 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 
-from envdoctor.fix.resolve.limits import Limits
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.fix.search.bisection import first_true
 from envdoctor.fix.search.candidates import Candidates, Moves, half_years
 from envdoctor.fix.search.trials import OutOfAttempts, Trial, Trials
 from envdoctor.fix.search.verifiers import Verifier
+from envdoctor.plans.limits import Limits
 
 MAX_FAULTS = 8  # that are followed one behind the other
 MAX_BOUNDARIES = 3  # changes of the failure that are followed along one package's releases, or along the days

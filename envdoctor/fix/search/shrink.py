@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from envdoctor.fix.resolve.moves import Move, Unreachable, merged
+from envdoctor.fix.resolve.moves import Unreachable, merged
 from envdoctor.fix.resolve.releases import Releases, last_of_each_series
 from envdoctor.fix.search.bisection import first_true
 from envdoctor.fix.search.trials import OutOfAttempts, Trial, Trials
 from envdoctor.fix.search.verifiers import Verifier
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.plans.moves import Move
 from envdoctor.specs.versions import parse_version
 
 MAX_SHORTENED = 3  # moves whose releases are bisected

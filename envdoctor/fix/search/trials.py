@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from envdoctor.fix.resolve.installers import InstallerError
-from envdoctor.fix.resolve.moves import Impossible, Move, Unreachable
+from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, Resolver
 from envdoctor.fix.search.verifiers import Failure, Verifier
+from envdoctor.plans.moves import Move
 from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 

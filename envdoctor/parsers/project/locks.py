@@ -105,7 +105,8 @@ def lock_origins(path: str, source: str, here: TargetEnvironment) -> Origins:
             origins.assignments.append(Assignment(name, NamedIndex(index, text(origin, "reference") or "", True)))
         else:  # in uv.lock, the files of a folder are named relative to it
             places = (text(file, "url") or posixpath.join(index or "", text(file, "path") or "") for file in files)
-            origins.files += (place for place in places if place.endswith((".whl", ".tar.gz", ".zip")))
+            if archives := [place for place in places if re.search(r"\.(?:whl|tar\.gz|zip)(?:$|[?#])", place)]:
+                origins.files[name] = archives
     return origins
 
 

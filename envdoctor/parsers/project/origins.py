@@ -50,7 +50,7 @@ class Origins:
     assignments: list[Assignment] = field(default_factory=list)  # packages that come from one index alone
     addresses: list[Address] = field(default_factory=list)
     hashes: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # by name and version: "sha256:…"
-    files: list[str] = field(default_factory=list)  # URLs and paths in a lock that names no index for them
+    files: dict[str, list[str]] = field(default_factory=dict)  # by package: URLs and paths, where a lock names no index
     builds_itself: bool = False  # only a build can tell all that the project requires
 
 

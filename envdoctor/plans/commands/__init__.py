@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from envdoctor.model.fixes import Change, Command, EditPath, InstallSystem, Plan, SetVariable
-from envdoctor.model.fixes import Step as Step
-from envdoctor.model.fixes import changes_in as changes_in
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.conda import conda_commands, pixi_install
 from envdoctor.plans.commands.pip import (
@@ -17,11 +15,7 @@ from envdoctor.plans.commands.pip import (
 from envdoctor.plans.commands.projects import add_command, restore_command
 from envdoctor.plans.commands.shell import Shell
 from envdoctor.plans.commands.system import system_commands, variable_commands
-from envdoctor.plans.constraints import Constraints as Constraints
 from envdoctor.plans.errors import Refused
-from envdoctor.specs import ranges as ranges
-from envdoctor.specs.versions import numbers as numbers
-from envdoctor.specs.versions import satisfies as satisfies
 from envdoctor.util.text import printable
 
 OVERLAY = "~/.venvs/fixed"

@@ -25,6 +25,18 @@ def conda_commands(
     return [shell.run(argv) for argv in tool(by_verb, constraints, snapshot, shell)]
 
 
+def conda_tool(snapshot: Snapshot) -> str:
+    manager = snapshot.interpreter.manager
+    return manager if manager in ("mamba", "micromamba") else "conda"
+
+
+def conda_command(verb: str, prefix: str | None, snapshot: Snapshot, first: Sequence[Change] = ()) -> list[str]:
+    """Return the start of a command of conda's. The channels of the packages in `first` come first."""
+    start = [conda_tool(snapshot), verb, "-y", *(["-p", prefix] if prefix else [])]
+    # Without --force, all that depends on a package would go with it.
+    return [*start, "--force"] if verb == "remove" else [*start, *_channels(first, snapshot)]
+
+
 def pixi_project(snapshot: Snapshot, shell: Shell) -> list[str]:
     project = snapshot.interpreter.managed_project
     return ["--manifest-path", shell.path(project)] if project else []
@@ -52,13 +64,11 @@ def _conda(
     by_verb: Mapping[str, list[Change]], constraints: Mapping[str, str], snapshot: Snapshot, shell: Shell
 ) -> Iterator[list[str]]:
     interpreter = snapshot.interpreter
-    tool = interpreter.manager if interpreter.manager in ("mamba", "micromamba") else "conda"
-    prefix = interpreter.prefix if snapshot.origin in ("live", "image") else None
-    target = ["-y", *(["-p", shell.path(prefix)] if prefix else [])]
-    if removed := by_verb["remove"]:  # without --force, all that depends on them would go too
-        yield [tool, "remove", *target, "--force", *(change.conda or "" for change in removed)]
+    prefix = shell.path(interpreter.prefix) if interpreter.prefix and snapshot.origin in ("live", "image") else None
+    if removed := by_verb["remove"]:
+        yield [*conda_command("remove", prefix, snapshot), *(change.conda or "" for change in removed)]
     if again := by_verb["reinstall"]:
-        yield [tool, "install", *target, *_channels(again, snapshot), "--force-reinstall", *map(_same_build, again)]
+        yield [*conda_command("install", prefix, snapshot, again), "--force-reinstall", *map(_same_build, again)]
     if installs := by_verb["install"]:
         held = [name + ranges.for_conda(allowed) for name, allowed in constraints.items()]
         # `update` takes bare names only.
@@ -66,8 +76,8 @@ def _conda(
         if verb == "install" and (
             upgrades := [one.conda or "" for one in installs if one.upgrade and not one.specifier]
         ):
-            yield [tool, "update", *target, *_channels(installs, snapshot), *upgrades]
-        yield [tool, verb, *target, *_channels(installs, snapshot), *map(_match_spec, installs), *held]
+            yield [*conda_command("update", prefix, snapshot, installs), *upgrades]
+        yield [*conda_command(verb, prefix, snapshot, installs), *map(_match_spec, installs), *held]
 
 
 def _pixi(
@@ -108,10 +118,14 @@ def _same_build(change: Change) -> str:
 
 
 def _channels(changes: Sequence[Change], snapshot: Snapshot) -> list[str]:
-    """Return `-c` options: the channel of each package, then the environment's main one."""
+    """Return `-c` options: the channel of each package, then the main one. For no package, all channels."""
     counts = Counter(p.conda.channel for p in snapshot.packages if p.conda and p.conda.channel)
     own = [c.package.conda.channel for c in changes if c.package and c.package.conda]
-    channels = ("defaults" if c.startswith("pkgs/") else c for c in (*own, *dict(counts.most_common(1))) if c)
+    channels = (
+        "defaults" if c.startswith("pkgs/") else c
+        for c in (*own, *dict(counts.most_common(1 if changes else None)))
+        if c
+    )
     # One with a password or a token in it is left to the user's own settings.
     usable = [c for c in dict.fromkeys(channels) if re.fullmatch(r"\w[\w./:-]*", c) and "/t/" not in c]
     return [word for channel in usable for word in ("-c", channel)]

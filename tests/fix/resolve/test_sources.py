@@ -6,6 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from envdoctor.api.examine import Request, examine
+from envdoctor.data.frameworks import torch_family
+from envdoctor.fix.resolve.managers import Managers
+from envdoctor.fix.resolve.moves import Impossible
+from envdoctor.fix.resolve.wanted import Wanted
+from envdoctor.plans.moves import Move
 from tests.fix.local_index import contents, wheel_bytes
 
 RUN = ("--", "python", "train.py")
@@ -234,3 +240,32 @@ def test_a_lock_is_installed_from_its_own_files(private, fix, env, name):
     assert not fix("--install", name, "--yes")["applied"]
     Path(name).write_text(LOCKS[name].format(index=private.url, file=file, hash=digest(private)))
     assert (fix("--install", name, "--yes")["moved"], owner(env)) == ({"mylab": "1.0"}, "me")
+
+
+def test_the_projects_own_name_is_never_fetched_for_another_package(private, index, fix, env):
+    index.publish("plugin", "1.0", requires=["mylab"])
+    write(pyproject_toml='[project]\nname = "mylab"\nversion = "1"\ndependencies = ["plugin"]\n')
+    write(train_py="import plugin")
+    result = fix("--yes", *RUN)
+    assert (result["moved"], "mylab is your own project" in result["notes"][0]) == ({}, True)
+
+
+@pytest.mark.parametrize("limit", ["pin", "editable"])
+def test_an_override_in_uvs_settings_beats_neither_a_pin_nor_a_held_package(private, tool, index, fix, env, limit):
+    index.publish("arrays", "2.0")
+    index.publish("plots", "1.0", requires=["arrays"])
+    index.install(env, arrays="1.0")
+    if limit == "editable":
+        direct = {"url": "file:///src/arrays", "dir_info": {"editable": True}}
+        (env.site / "arrays-1.0.dist-info" / "direct_url.json").write_text(json.dumps(direct))
+    write(requirements_txt="plots\n" + "arrays==1.0\n" * (limit == "pin"), train_py="import plots")
+    write(uv_toml='override-dependencies = ["arrays==2.0"]\n')
+    assert "arrays" not in fix("--yes", *RUN)["moved"]
+
+
+def test_a_frameworks_index_is_not_used_unasked(index, env, tmp_path):
+    managers = Managers(examine(Request(str(env))), str(tmp_path), Wanted())
+    resolver = managers.resolver
+    managers.installer.launch = lambda *_: pytest.fail("the installer was asked")
+    with pytest.raises(Impossible, match="not among your indexes"):
+        resolver.resolve([Move("torch", index=torch_family().index_of("cu121"))])

@@ -1,4 +1,4 @@
-"""What the project and the installed packages require, and what a resolver must therefore keep."""
+"""What must not move: the project's pins, what other packages require, and what no index could give back."""
 
 from __future__ import annotations
 
@@ -14,8 +14,9 @@ from envdoctor.model.project import ProjectRequirement
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.releases import LAST_NUMPY_1, built_for_numpy_1, installed_release
 from envdoctor.plans.sources import private_source
+from envdoctor.plans.torch_builds import COMPANIONS, index_of_version, irreplaceable_torch
 from envdoctor.specs import ranges
-from envdoctor.specs.versions import numbers, satisfies
+from envdoctor.specs.versions import numbers, parse_version, satisfies
 
 MAX_KEPT = 6  # of other packages' constraints; a command must stay short enough to read
 
@@ -32,9 +33,41 @@ class Constraint(NamedTuple):
         return f"{self.required_by.label} {'was built for' if self.abi else 'requires'} {self.name}{self.specifier}"
 
 
-class Constraints:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot = snapshot
+class Limits:
+    def __init__(self, snapshot: Snapshot, *, move_pins: bool = False) -> None:
+        self.snapshot, self.move_pins = snapshot, move_pins
+
+    @cached_property
+    def pins(self) -> dict[str, str]:
+        """The range that the project allows, by package. Of files that contradict, the one that is followed counts."""
+        pins: dict[str, str] = {}
+        for name in () if self.move_pins else self.declared:
+            installed = self.snapshot.version(name)
+            for line in sorted(self.lines(name), key=lambda line: not satisfies(installed, line.specifier)):
+                if ranges.overlap(pins.get(name, ""), line.specifier):
+                    pins[name] = ranges.intersect(pins.get(name, ""), line.specifier)
+        return pins
+
+    @cached_property
+    def held(self) -> dict[str, str]:
+        """Why a package is never replaced from an index, by package. `fix` adds the private ones as it meets them."""
+        snapshot = self.snapshot
+        names = {*snapshot.active, *self.declared, *filter(None, (file.name for file in snapshot.project_files))}
+        names |= {
+            line.name
+            for package in snapshot.active.values()
+            for line in package.requirements
+            if line.url and not line.optional
+        }
+        held = {name: why for name in names if (why := private_source(name, snapshot) or _unusual(name, snapshot))}
+        if torch := irreplaceable_torch(snapshot):
+            held |= dict.fromkeys(
+                ("torch", *COMPANIONS), f"{torch.label} is a vendor's or a source build that no index has"
+            )
+        return held
+
+    def is_fixed(self, name: str) -> bool:
+        return name in self.held or ranges.exact(self.pins.get(name, "")) is not None
 
     def on(self, name: str, moving: Collection[str] = ()) -> list[Constraint]:
         """Return the constraints of the packages that stay as they are. One whose marker may hold is respected."""
@@ -46,7 +79,7 @@ class Constraints:
         """Return those that hold now. One that is broken already is no worse off after a change."""
         return [one for one in self.on(name, moving) if satisfies(self.snapshot.version(name), one.specifier)]
 
-    def pins(self, name: str) -> list[ProjectRequirement]:
+    def lines(self, name: str) -> list[ProjectRequirement]:
         """Return the project's own limits on a package. A locked version is none: a tool chose it."""
         lines = self.declared.get(name, ())
         return [line for line in lines if line.kind != "locked" and line.specifier and ranges.is_valid(line.specifier)]
@@ -78,7 +111,9 @@ class Constraints:
             if name not in moving and len(kept) < MAX_KEPT and any(map(ranges.has_ceiling, met)):
                 kept.setdefault(name, ranges.intersect(*met))
         for name in sorted(self.declared if unknown else reached):
-            met = [line.specifier for line in self.pins(name) if satisfies(self.snapshot.version(name), line.specifier)]
+            met = [
+                line.specifier for line in self.lines(name) if satisfies(self.snapshot.version(name), line.specifier)
+            ]
             if met:
                 kept[name] = ranges.intersect(kept.get(name, ""), *met)
         # Naming a private package would let the resolver look for it on an index.
@@ -120,6 +155,19 @@ class Constraints:
 def pinned(line: ProjectRequirement) -> str:
     """Return the clause that names one of the project's limits."""
     return f"your project {'pins' if ranges.exact(line.specifier) else 'requires'} {line} ({line.location})"
+
+
+def _unusual(name: str, snapshot: Snapshot) -> str | None:
+    """Return why an installer could not put the installed copy back, or would not reach it."""
+    package = snapshot.package(name)
+    if package is None or package.manager == "conda":
+        return None
+    version = parse_version(package.python_version)
+    if version is None or (version.local and not index_of_version(package.python_version)):
+        return f"{package.label} is a local build"
+    in_user_site = package.place == "user-site" and snapshot.interpreter.kind != "venv"
+    outside = in_user_site or package.place in ("PYTHONPATH", "project")
+    return f"{package.label} lies outside the environment, in {package.location}" if outside else None
 
 
 def _may_rise(change: Change) -> bool:
