@@ -12,6 +12,7 @@ CauseKind = Literal[
     "pair",  # two subjects that are incompatible
     "files",  # a package whose files are missing, shadowed, or not the ones that were installed
     "absent",  # a package that is not installed
+    "placeholder",  # a distribution that only holds a name
     "own",  # a package that lacks a module or name of its own
     "added",  # a package whose later release has the missing names
     "removed",  # a package whose earlier release has them

@@ -141,6 +141,16 @@ class LateLibrary:
 
 
 @frozen
+class MissingPart:
+    """An extension module that a build lacks, though one of its modules imports it."""
+
+    module: str
+    extension: str
+    certain: bool = False  # a program imports that module on every run
+    possible: bool = False
+
+
+@frozen
 class Build:
     """What one framework was built for."""
 
@@ -158,3 +168,4 @@ class Build:
     rocm_variants: tuple[str, ...] | None = None
     libraries: tuple[RuntimeLibrary, ...] | None = None
     late: tuple[LateLibrary, ...] = ()
+    missing_part: MissingPart | None = None

@@ -15,6 +15,7 @@ from envdoctor.model.needs import CallFacts
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.probes.builds import probe_builds
+from envdoctor.probes.builds.gates import with_minimum
 from envdoctor.probes.context import Context
 from envdoctor.probes.gpu.cuda_toolkit import probe_cuda
 from envdoctor.probes.imports import probe_imports
@@ -53,7 +54,7 @@ def probe_installed(
         progress("following the native libraries")
         native = guarded("native", lambda: probe_libraries(context, roots, roots_only=bool(program)), None, skipped)
         cuda = guarded("cuda", lambda: probe_cuda(context), None, skipped)
-        builds = guarded("builds", lambda: probe_builds(context), _NO_BUILDS, skipped)
+        builds = guarded("builds", lambda: probe_builds(context, reach or Reach()), _NO_BUILDS, skipped)
     snapshot = Snapshot(
         packages=inventory.packages,
         cuda=cuda,
@@ -61,7 +62,7 @@ def probe_installed(
         files=files,
         imports=imports,
         calls=calls.faults if calls else None,
-        needs=calls.needs if calls else None,
+        needs=tuple(with_minimum(context, need) for need in calls.needs) if calls else None,
         native=native,
         skipped=tuple(skipped),
     )

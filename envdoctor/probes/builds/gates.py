@@ -1,12 +1,14 @@
-"""The versions that a package's own code demands of others on import, which its metadata may not state."""
+"""The versions that a package's own code demands of others, which its metadata may not state."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from envdoctor.data.distributions import import_name
 from envdoctor.data.frameworks import torch_family
+from envdoctor.model.needs import Argument, Need
 from envdoctor.probes.builds.reading import constant, files_of
 from envdoctor.probes.context import Context
 from envdoctor.specs.versions import parse_version
@@ -29,6 +31,17 @@ def version_gates(context: Context) -> Iterator[tuple[str, Ranges]]:
         module = import_name(name)
         if (files := files_of(context, [name])) and (ranges := _toolbox(files.text(f"{module}/__init__.py"))):
             yield name, ranges
+
+
+def with_minimum(context: Context, need: Need) -> Need:
+    """Read the lowest version of a needed package from the constant that the need's row points to."""
+    path, _, name = (need.constant("minimum") or "").partition(":")
+    files = files_of(context, [need.package]) if name else None
+    if files is None:
+        return need
+    least = constant(files.text(path), name)
+    others = (one for one in need.arguments if one.name != "minimum")
+    return replace(need, arguments=(*others, *([Argument("minimum", (least,))] if least else [])))
 
 
 def _toolbox(source: str) -> Ranges:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envdoctor.data.history import MissingName
+from envdoctor.data.incomplete import is_placeholder, known_placeholder
 from envdoctor.engine.checks.python.absent import absent_module
 from envdoctor.engine.checks.python.load_failures import foreign_build, gencode, unsupported_syntax, version_check
 from envdoctor.engine.checks.python.names import history_of, name_not_there
@@ -17,6 +18,7 @@ from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
 from envdoctor.model.fixes import Fix, Install, Upgrade
 from envdoctor.model.imports import BrokenRoot, ImportFacts, ImportFault
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.specs.versions import normalize
 from envdoctor.util.text import listed, unique
 
 _ROLES = ("script", "main", "lazy", "part", "side", "submodule")  # in the order in which a user meets them
@@ -110,6 +112,10 @@ def _deeper_causes(snapshot: Snapshot, facts: ImportFacts, fault: ImportFault) -
         hides_the_name = shadow.module == top and fault.shadowed_copy_has_name
         if hides_the_name or fault.path == shadow.path or fault.path.startswith(f"{shadow.path}/"):
             yield shadow_cause(shadow)
+    for package in filter(is_placeholder, snapshot.active.values()) if fault.kind in ("module", "name") else ():
+        known = known_placeholder(package.key)
+        if package.key == normalize(top) or (known and f"{fault.module}.".startswith(f"{known.module}.")):
+            yield Cause("placeholder", (package.key,))
     for damage in snapshot.files or ():
         parties = (damage.package, damage.other)
         # Files that are gone explain a missing module; the wrong files explain anything.

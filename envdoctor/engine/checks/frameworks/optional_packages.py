@@ -1,0 +1,75 @@
+"""Packages that another does not require, but uses if it is asked to, or if they are there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from envdoctor.engine.checks.calls.needs import needs_of, once_each, unmet
+from envdoctor.engine.checks.gpu.severity import expects_gpu
+from envdoctor.model.causes import Cause, pair_cause
+from envdoctor.model.findings import Evidence, Finding
+from envdoctor.model.fixes import Fix, Install
+from envdoctor.model.needs import Need
+from envdoctor.model.snapshot import Snapshot
+from envdoctor.specs import ranges
+from envdoctor.specs.requirements import parse_requirement
+from envdoctor.specs.versions import parse_version, satisfies
+
+
+def needed_packages(snapshot: Snapshot) -> Iterator[Finding]:
+    """A function tests for a package, or for its version, when an argument asks for a feature."""
+    return once_each(finding for need in needs_of(snapshot, "package") if (finding := _needed(need, snapshot)))
+
+
+def _needed(need: Need, snapshot: Snapshot) -> Finding | None:
+    wanted, minimum = parse_requirement(need.constant("requires") or ""), need.constant("minimum")
+    if wanted is None:
+        return None
+    specifier = f">={minimum}" if parse_version(minimum) else wanted.specifier
+    installed = snapshot.has(wanted.name)
+    others = (need.constant("or") or "").split()
+    if installed is None or any(map(snapshot.has, others)):
+        return None
+    if installed and satisfies(snapshot.version(wanted.name), specifier) is not False:
+        return None
+    when = None
+    if (downloader := need.constant("downloaded_by")) and snapshot.has(downloader):
+        if expects_gpu(snapshot):
+            return None
+        when = f"there is no GPU, or {downloader} cannot download a substitute"
+    state = f"{snapshot.label(wanted.name)} is too old" if installed else "it is not installed"
+    finding = Finding(
+        "missing-backend",
+        "error",
+        (wanted.name, need.package),
+        f"{snapshot.label(need.package)} needs {wanted.name}{specifier} for {need.constant('for')}, and {state}",
+        fix=Fix(f"Install {wanted.name}{specifier}.", (Install(wanted.name, specifier),)),
+        causes=(pair_cause(wanted.name, need.package), Cause("absent", (wanted.name,))),
+    )
+    return unmet(snapshot, need, finding, when)
+
+
+def old_extras(snapshot: Snapshot) -> Iterator[Finding]:
+    """An extra that is named after a package, as `trl[peft]` is, states the releases that work together.
+
+    No installer applies it unless the extra is asked for, and the code uses whichever release is there.
+    """
+    used = snapshot.imports.used if snapshot.imports else None
+    for package in snapshot.active.values():
+        if used is not None and package.key not in used:
+            continue
+        for one in package.requirements:
+            other = snapshot.package(one.name) if one.name in one.for_extras else None
+            least = ranges.floor(one.specifier) if other and ranges.is_valid(one.specifier) else None
+            if other is None or least is None or ranges.exact(one.specifier) or other.key in package.dependencies:
+                continue
+            if satisfies(other.python_version, f">={least}") is False:
+                yield Finding(
+                    "old-extra",
+                    "warning" if used is not None and other.key in used else "note",
+                    (other.key, package.key),
+                    f"{package.label} supports {one.name}{one.specifier}, and {other.label} is installed.",
+                    evidence=(Evidence("stated", f"by the extra {package.key}[{one.name}]"),),
+                    fix=Fix(f"Install {one.name}{one.specifier}.", (Install(one.name, one.specifier),)),
+                    causes=(pair_cause(other.key, package.key),),
+                )

@@ -1,0 +1,99 @@
+"""Packages that are there only in name, and tests for a package inside a function. Each is held against a real run."""
+
+import pytest
+
+from tests.compiling import library
+from tests.environments import brief, write_files
+from tests.gpu_code import container, library_with
+
+TORCH = {"torch/__init__.py": "", "torch/version.py": "__version__ = '2.8.0+cu128'\ncuda = '12.8'"}
+TRANSFORMERS = {
+    "transformers/utils/import_utils.py": 'ACCELERATE_MIN_VERSION = "1.1.0"',
+    "transformers/__init__.py": """
+        import importlib.metadata
+
+        class AutoModel:
+            @classmethod
+            def from_pretrained(cls, name, **options):
+                if options.get("device_map") and importlib.metadata.version("accelerate") < "1.1.0":
+                    raise ImportError("requires accelerate")
+        """,
+}
+LOAD = "transformers.AutoModel.from_pretrained('m', device_map={!r})"
+
+
+@pytest.fixture
+def judged(env, check, tmp_path):
+    """Returns the findings for a program, once it is seen that an error is among them exactly if it fails."""
+
+    def run(source):
+        write_files(tmp_path, {"main.py": source})
+        findings = check("--for", tmp_path / "main.py")
+        assert bool(env.run(source).returncode) == any(finding["severity"] == "error" for finding in findings)
+        return findings
+
+    return run
+
+
+def test_a_placeholder_is_the_cause_of_what_its_user_lacks(env, judged):
+    env.install("torch", "2.8.0", TORCH)
+    env.install("mslk", "0.0.0")
+    env.install("xformers", "0.0.36", {"xformers/__init__.py": "", "xformers/ops.py": ""}, requires=["mslk"])
+    [finding] = judged("from xformers.ops import memory_efficient_attention")
+    assert finding["subjects"] == ["mslk"]
+    assert "whl/cu128" in finding["fix"]["commands"][-1]
+    assert judged("import mslk")[0]["rule"] == "incomplete-package"
+    assert judged("import xformers.components")[-1]["subjects"] == ["mslk"]  # a finding of its own, after the error
+    assert judged("import torch") == []
+
+
+def test_a_build_without_its_extension(env, judged, check):
+    loader = "import importlib\ndef load(name): return importlib.import_module('mmcv.' + name)"
+    ops = "from mmcv import loader\next = loader.load('_ext')"
+    env.install("mmcv-lite", "2.2.0", {"mmcv/__init__.py": "", "mmcv/loader.py": loader, "mmcv/ops/__init__.py": ops})
+    [finding] = judged("import mmcv.ops")
+    assert "mmcv-lite" in finding["subjects"]
+    assert judged("import mmcv") == check() == []
+
+
+@pytest.mark.parametrize("kernels", [True, False])
+def test_an_extension_without_gpu_kernels(env, check, kernels):
+    env.install("torch", "2.8.0", TORCH)
+    binary = library_with(".nv_fatbin", container("sm_80")) if kernels else library("")
+    env.install("torch-scatter", "2.1.2", {"torch_scatter/__init__.py": "", "torch_scatter/_scatter.so": binary})
+    expected = [] if kernels else [("incomplete-package", "warning", "torch-scatter")]
+    assert brief(check("--driver", "570", "--gpu", "A100")) == expected
+
+
+@pytest.mark.parametrize(
+    ("tag", "core", "fails"),
+    [
+        ("py3-none-any", None, True),
+        ("py3-none-any", "2.20.0", True),
+        ("py3-none-any", "2.21.0", False),
+        ("py3-none-linux_x86_64", None, False),  # built from source, with its core inside
+    ],
+)
+def test_a_meta_package_needs_its_core(env, check, tag, core, fails):
+    env.install("transformer-engine", "2.21.0", {"transformer_engine/__init__.py": ""}, tag=tag)
+    if core:
+        env.install("transformer-engine-cu13", core)
+    assert [one["severity"] for one in check() if one["rule"] == "incomplete-package"] == ["error"] * fails
+
+
+@pytest.mark.parametrize(("version", "words"), [(None, "not installed"), ("0.34.0", "too old"), ("1.2.0", None)])
+def test_a_function_tests_the_version_of_another_package(env, judged, version, words):
+    env.install("transformers", "5.27.1", TRANSFORMERS)
+    if version:
+        env.install("accelerate", version, {"accelerate.py": ""})
+    findings = judged("import transformers\n" + LOAD.format("auto"))
+    assert [words in one["message"] and ">=1.1.0" in one["message"] for one in findings] == [True] * bool(words)
+    assert judged("import transformers\n" + LOAD.format(None)) == []
+    assert judged(f"import transformers\ntry:\n    {LOAD.format('auto')}\nexcept ImportError:\n    pass") == []
+
+
+def test_an_extra_states_the_range_of_an_optional_package(env, judged, check):
+    env.install("peft", "0.10.0", {"peft.py": ""})
+    env.install("trl", "1.21.0", {"trl.py": ""}, requires=['peft>=0.18.0; extra == "peft"'])
+    assert brief(judged("import trl, peft")) == [("old-extra", "warning", "peft", "trl")]
+    assert judged("import peft") == check() == []
