@@ -15,11 +15,14 @@ from envdoctor.api.checking import check_snapshot
 from envdoctor.api.examine import Request, examine
 from envdoctor.api.explaining import Excerpt, explain_excerpt, open_log
 from envdoctor.fix import goals, installing
+from envdoctor.fix.new.choice import ranges_asked_by
 from envdoctor.fix.resolve.installers import InstallerError
 from envdoctor.fix.resolve.managers import choose_installer
 from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.sources import Sources
 from envdoctor.fix.resolve.wanted import read_wanted
+from envdoctor.fix.sandbox.isolation import NeedsConsent
+from envdoctor.fix.sandbox.launch import CannotIsolate
 from envdoctor.fix.sandbox.layers import Layer
 from envdoctor.fix.sandbox.scratch import scratch_folder
 from envdoctor.fix.search.trials import Trial
@@ -30,13 +33,14 @@ from envdoctor.model.report import Report
 from envdoctor.model.settings import Settings
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.texts import map_texts
+from envdoctor.plans.commands.shell import Shell
 from envdoctor.share.redaction.secrets import Secrets
 from envdoctor.targets.commands import parse_command
-from envdoctor.targets.live import python_in, shell_python
+from envdoctor.targets.live import is_python, python_in, shell_python
 from envdoctor.targets.runners import find_runner
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
-from envdoctor.util.text import counted
+from envdoctor.util.text import counted, unique
 
 __all__ = ["DEFAULT_ATTEMPTS", "FixRequest", "Fixer", "Options", "check_install", "check_resolved", "open_fixer"]
 
@@ -91,7 +95,20 @@ class Fixer:
     def plan(self, *, in_place: bool = False) -> FixResult:
         request, say = self._request, self._request.options.progress
         options = replace(request.options, progress=lambda text: say(self._hide(text)), in_place=in_place)
-        return map_texts(replace(self._plan(replace(request, options=options)), command=request.command), self._hide)
+        request = replace(request, options=options)
+        result = self._plan(request)
+        own = unique(f"-e {one.folder}" for one in self._snapshot.own_modules if one.folder)
+        is_own_fault = any(cause.kind == "own" for finding in result.remaining for cause in finding.causes)
+        if own and is_own_fault and not any(word.startswith("-e ") for word in request.install):
+            options.progress("installing the project itself")
+            with_itself = self._plan(replace(request, install=(*request.install, *own)))
+            result = replace(
+                with_itself, failure=result.failure, fixed=result.remaining if with_itself.complete else ()
+            )
+        return map_texts(_with_another_python(replace(result, command=request.command), request), self._hide)
+
+    def lock_lines(self, result: FixResult) -> list[str]:
+        return self._session.lock_lines(result.changes)
 
     def _plan(self, request: FixRequest) -> FixResult:
         doctor = _Doctor(request.settings)
@@ -143,7 +160,7 @@ def check_install(snapshot: Snapshot, install: Sequence[str], settings: Settings
         with scratch_folder(_prefix_of(snapshot)) as folder:
             space = Workspace(doctor, doctor.check(snapshot), folder, replace(options, wanted=wanted))
             report, changes = installing.preview(space, wanted)
-    except (Unreachable, Impossible, InstallerError, OSError) as error:
+    except (Unreachable, Impossible, InstallerError, CannotIsolate, NeedsConsent, OSError) as error:
         raise InputError(f"the install cannot be tried: {error}") from None
     return replace(report, changes=changes)
 
@@ -168,6 +185,20 @@ def check_resolved(path: str, python: str | None, settings: Settings, options: O
     listing = replace(report.snapshot, origin="listing", interpreter=interpreter, project_files=())
     checked = check_snapshot(listing, settings) if report.changes else replace(report, snapshot=listing)
     return replace(checked, changes=report.changes)
+
+
+def _with_another_python(result: FixResult, request: FixRequest) -> FixResult:
+    """Say so where no change of packages works, and another Python would."""
+    if result.complete or request.options.new or not any(ranges_asked_by(result.remaining)):
+        return result
+    folder = next(name for name in (".venv", *(f".venv{n}" for n in range(2, 100))) if not os.path.lexists(name))
+    command = ["python" if is_python(word) else word for word in request.command[:1]] + list(request.command[1:])
+    options = [word for one in request.install for word in ("--install", one)]
+    options += ["--for", request.options.program] if request.options.program and not command else []
+    line = Shell(windows=os.name == "nt").run(
+        ["envdoctor", "fix", "--new", folder, *options, *["--"] * bool(command), *command]
+    )
+    return replace(result, instead=line)
 
 
 def _examine(request: FixRequest) -> tuple[FixRequest, Snapshot]:

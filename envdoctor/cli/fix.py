@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from envdoctor.api.checking import load_settings
 from envdoctor.api.fixing import DEFAULT_ATTEMPTS, Fixer, FixRequest, Options, open_fixer
+from envdoctor.api.new_environment import Maker, open_maker
 from envdoctor.cli.output import write_output
 from envdoctor.cli.progress import say, spinning
 from envdoctor.model.fixing import FixResult
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--for", dest="program", metavar="PROGRAM", help="fix only what matters to this script, notebook or module")
     add("--log", metavar="FILE", help="fix the cause of the failure in this log")
     add("--install", action="append", default=[], metavar="SPEC|FILE", help="install this, in versions that work")
+    add("--new", metavar="DIR", help="make a new environment for the project here, and choose its Python")
     add("--undo", action="store_true", help="go back to the packages from before the last fix")
     add("-y", "--yes", action="store_true", help="apply the change without asking")
     add("--in-place", action="store_true", help="let CMD run on the real files if they are too large to copy")
@@ -48,15 +50,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     gc.enable()  # unlike a single check, this may run for an hour
     request = _request(args)
-    with open_fixer(request) as fixer:
-        result = _recover(fixer, args) if fixer.was_killed() else None
-        if result is None:
-            result = _offer(fixer, fixer.plan_undo() if args.undo else _plan(fixer, args), "Apply?", args)
+    if args.new:
+        with open_maker(request, args.new) as maker:
+            result = _offer(maker, _plan(maker, args), "Make it?", args)
+    else:
+        with open_fixer(request) as fixer:
+            result = (fixer.was_killed() and _recover(fixer, args)) or _offer(
+                fixer, fixer.plan_undo() if args.undo else _plan(fixer, args), "Apply?", args
+            )
     write_output(closing_text(result) if args.format == "text" else render_fix_json(result))
     return result.exit_status
 
 
-def _plan(fixer: Fixer, args: argparse.Namespace) -> FixResult:
+def _plan(fixer: Fixer | Maker, args: argparse.Namespace) -> FixResult:
     if args.command:
         say("The command will run several times." + ("" if args.timeout else " For a long run, use --timeout."))
     with spinning("trying versions"):
@@ -67,7 +73,7 @@ def _plan(fixer: Fixer, args: argparse.Namespace) -> FixResult:
     return result
 
 
-def _offer(fixer: Fixer, result: FixResult, question: str, args: argparse.Namespace) -> FixResult:
+def _offer(fixer: Fixer | Maker, result: FixResult, question: str, args: argparse.Namespace) -> FixResult:
     """Show the plan, and carry it out if the user agrees."""
     if args.format == "text":
         write_output(render_fix(result, sys.stdout))
@@ -95,6 +101,8 @@ def _request(args: argparse.Namespace) -> FixRequest:
         raise InputError("no command follows '--', as in 'envdoctor fix -- python train.py'")
     if args.undo and (args.command or args.log or args.install or args.program):
         raise InputError("--undo takes no command, --for, --log or --install")
+    if args.new and (args.target or args.undo or args.log):
+        raise InputError("--new takes no other environment, --undo or --log")
     if args.log and (args.command or args.install):
         raise InputError("--log does not go with a command or with --install")
     if args.timeout and not args.command:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.frameworks.selection import BuildChoice, choose_builds
 from envdoctor.fix.goals import Outcome
+from envdoctor.fix.new.choice import pythons_for
 from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, not_available
 from envdoctor.fix.resolve.wanted import Wanted
@@ -104,7 +105,9 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
         pythons = space.releases.pythons_with_wheels(move.name, move.specifier)
         if python in pythons or not (pythons or space.releases.newest(move.name, move.specifier, source=True)):
             continue
-        ways = [f"use Python {listed(pythons, 6).replace(' and ', ' or ')}"] if pythons else []
+        for_all = pythons_for(moves, space.releases) if pythons else []
+        ways = [f"use Python {listed(for_all, 6).replace(' and ', ' or ')}"] if for_all else []
+        span = f">={for_all[0]},<3.{numbers(for_all[-1])[1] + 1}" if for_all else None
         ways += [f"choose another release of {move.name}", f"allow building it with --build {move.name}"]
         summary = f"{', '.join(ways[:-1])}, or {ways[-1]}."
         has = f"; it has wheels for Python {listed(pythons, 6)}" if pythons else ""
@@ -114,7 +117,7 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
             "error",
             (move.name, "python"),
             message,
-            fix=Fix(summary[0].upper() + summary[1:]),
+            fix=Fix(summary[0].upper() + summary[1:], python=span),
         )
     subjects = tuple(move.name for move in named or [m for m in moves if m.name in str(error)] or moves)[:5]
     if named:

@@ -16,8 +16,9 @@ from envdoctor.fix.goals import Outcome
 from envdoctor.fix.locks import Busy, locked
 from envdoctor.fix.resolve.installers import InstallerError
 from envdoctor.fix.resolve.moves import Impossible, Unreachable
+from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.sandbox.isolation import NeedsConsent
 from envdoctor.fix.sandbox.launch import CannotIsolate
-from envdoctor.fix.sandbox.sandbox import NeedsConsent
 from envdoctor.fix.sandbox.scratch import scratch_folder
 from envdoctor.fix.search.verifiers import Doctor
 from envdoctor.fix.trees import STATE_FOLDER
@@ -48,6 +49,7 @@ class Session:
         self.prefix, self._lock, self._stack = prefix, lock, stack
         self._journal = Journal(prefix)
         self._application: Application | None = None
+        self.lock_lines: Callable[[Changes], list[str]] = lambda _: []  # of the last plan's installer
         self._undoing: tuple[Change, set[str]] | None = None  # with the files to spare
 
     def changed_since(self, moment: float) -> bool:
@@ -84,6 +86,7 @@ class Session:
         try:
             # What is applied lies in this folder, so it lasts as long as the session.
             space = Workspace(doctor, report, self._stack.enter_context(scratch_folder(self.prefix)), options)
+            self.lock_lines = space.managers.lock_lines
             result = self._completed(space, goal(space))
         except NeedsConsent as error:
             refusal = "to allow that, add --in-place"
@@ -92,7 +95,9 @@ class Session:
             result = replace(offline, notes=(_not_verified(str(error)),))
         except OSError as error:
             raise InputError(f"cannot make a trial, and nothing was changed: {error}") from None
-        return replace(result, prefix=self.prefix, seconds=time.monotonic() - started)
+        return replace(
+            result, prefix=self.prefix, python=report.snapshot.interpreter.version, seconds=time.monotonic() - started
+        )
 
     def apply(self, result: FixResult) -> FixResult:
         if result.undo and self._undoing:
@@ -107,7 +112,7 @@ class Session:
         lines = advice.requirement_lines(outcome.moves, result.changes, space.releases)
         commands = space.managers.command_lines(result.changes) or result.commands
         result = replace(result, attempts=len(space.trials.outcomes), commands=commands)
-        if result.changes and advice.leaves_the_lock(snapshot, result.changes, space.limits):
+        if result.changes and not space.options.new and advice.leaves_the_lock(snapshot, result.changes, space.limits):
             tool = snapshot.interpreter.manager
             refusal = f"a lock file owns this environment, and only {tool} may change that file"
             result = replace(result, commands=advice.lock_command(snapshot, lines) or result.commands, refusal=refusal)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from envdoctor.fix.apply.apply import Application, Step, listing_of
+from envdoctor.fix.resolve.installers import MAX_SECONDS, local_path
 from envdoctor.fix.resolve.managers import Managers
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.fix.resolve.wanted import Wanted
-from envdoctor.fix.sandbox.layers import Layers
+from envdoctor.fix.sandbox.builds import Builds
+from envdoctor.fix.sandbox.layers import Layer, Layers
 from envdoctor.fix.sandbox.sandbox import Sandbox
 from envdoctor.fix.search.trials import Trials
 from envdoctor.fix.search.verifiers import Checks, Doctor
 from envdoctor.model.findings import Severity
+from envdoctor.model.fixing import PackageChange
 from envdoctor.model.report import Report
 from envdoctor.util.records import frozen
 
@@ -36,6 +39,7 @@ class Options:
     progress: Callable[[str], None] = _silent
     folders: tuple[str, ...] = ()  # of the project, beside the working folder
     in_place: bool = False  # trials may change the real files, where they cannot be kept apart
+    new: bool = False  # the environment has just been made for this
 
 
 class Workspace:
@@ -55,9 +59,11 @@ class Workspace:
             self.managers.releases,
         )
         self.prefix = os.path.normpath(interpreter.prefix or "")
-        unpack, change = partial(self.installer.unpack, self.python), self.managers.conda.change
-        self.layers = Layers(self.prefix, folder, unpack, lambda changes, clone: change(clone, changes))
-        self.checks = Checks(doctor, self.layers, self.python, options.fail_on)
+        self._builds = Builds(self.prefix, folder, MAX_SECONDS, options.in_place)
+        self.installer.launch = self._builds.launch
+        change = self.managers.conda.change
+        self.layers = Layers(self.prefix, folder, self._unpack, lambda changes, clone: change(clone, changes))
+        self.checks = Checks(doctor, self.layers, self.python, options.fail_on, options.new)
         self.checks.remember(report, options.program)
 
     @cached_property
@@ -67,7 +73,8 @@ class Workspace:
     @cached_property
     def sandbox(self) -> Sandbox:
         """Where commands run. It is made, and announced, only if one does."""
-        sandbox = Sandbox(self.snapshot, self._folder, self.options.folders, self.options.in_place)
+        folders = (*self.options.folders, *filter(None, (local_path(one.url) for one in self.options.wanted.addresses)))
+        sandbox = Sandbox(self.snapshot, self._folder, folders, self.options.in_place)
         for line in sandbox.notice():
             self.options.progress(line)
         return sandbox
@@ -75,7 +82,16 @@ class Workspace:
     def application(self, changes: Changes) -> Application:
         """Return how the installers make these changes."""
         layer = self.layers.relative(changes)
-        steps = tuple(Step(*command) for command in self.managers.commands(changes))
+        built = tuple(change for change in changes if self._is_from_a_folder(change))
+        others = tuple(change for change in changes if change not in built)
+        steps = tuple(Step(*command) for command in self.managers.commands(others))
         written = frozenset(path for path, source in layer.items() if source)
         replaced = self.layers.replaced(changes) | {path for path in layer if path not in written}
-        return Application(changes, steps, written, replaced, self._listing)
+        return Application(changes, steps, written, replaced, self._listing, self.layers.relative(built))
+
+    def _unpack(self, changes: Sequence[PackageChange], prefix: str) -> Layer:
+        return self._builds.collect(partial(self.installer.unpack, self.python, changes, prefix), prefix)
+
+    def _is_from_a_folder(self, change: PackageChange) -> bool:
+        path = local_path(self.installer.addresses[change.name].url) if change.url and change.new else None
+        return path is not None and os.path.isdir(path)

@@ -133,4 +133,5 @@ class Fix:
     alternatives: tuple[Fix, ...] = ()  # in order, for when other packages' requirements forbid the actions
     commands: tuple[str, ...] = ()  # `plan`, written for the user's shell
     parts: tuple[Fix, ...] = ()  # in place of actions: independent fixes, each with its own alternatives
+    python: str | None = None  # the range of Pythons that would end the fault, where that is a way out
     plan: Plan | None = None  # filled in by the planner

@@ -48,17 +48,21 @@ class FixResult:
     requirements_file: str | None = None  # where they belong
     variables: tuple[str, ...] = ()  # lines that set the variables with which the command was verified
     refusal: str | None = None  # why envdoctor does not apply the changes itself
+    instead: str | None = None  # the command that makes a new environment, where only another Python helps
     at_risk: str | None = None  # the real files that trials could change, so that none was run
     notes: tuple[str, ...] = ()
     attempts: int = 0
     seconds: float = 0
+    python: str | None = None  # the environment's version
+    new: bool = False  # the environment is made by this run
+    lock: str | None = None  # the file in which a new environment keeps what was verified
     undo: bool = False  # the changes take back the last fix
     applied: bool = False
 
     @property
     def applicable(self) -> bool:
-        return (bool(self.changes) or self.undo) and self.refusal is None
+        return (bool(self.changes) or self.undo or (self.new and self.complete)) and self.refusal is None
 
     @property
     def exit_status(self) -> int:
-        return 0 if self.complete and (self.applied or not self.changes) else 1
+        return 0 if self.complete and (self.applied or not (self.changes or self.new)) else 1

@@ -83,6 +83,11 @@ class ImportFault:
     exception: str | None = None  # the class that Python raises, where the statement decides it
 
     @property
+    def wanted(self) -> str:
+        """The dotted path of what is missing."""
+        return f"{self.module}.{self.name}" if self.name else self.module
+
+    @property
     def needs_later_python(self) -> bool:
         """Whether the syntax is too new, and not simply wrong. The snapshot format states that in `detail`."""
         return self.kind == "syntax" and NEEDS_PYTHON in (self.detail or "")

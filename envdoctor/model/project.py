@@ -66,3 +66,14 @@ class ProjectFile:
     python: ProjectRequirement | None = None
     advisory: bool = False  # the environment was evidently not installed from it, so an unmet line is only a note
     unread: tuple[Unread, ...] = ()
+
+
+@frozen
+class OwnModule:
+    """A module that the program cannot import, although it is the project's own."""
+
+    module: str
+    state: Literal["not-installed", "not-built"]
+    on_path: str  # the folder that holds its top-level package
+    folder: str | None = None  # from which pip can install it
+    source: str | None = None  # of an extension

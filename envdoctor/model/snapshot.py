@@ -18,7 +18,7 @@ from envdoctor.model.log import LogFacts
 from envdoctor.model.native import NativeFacts
 from envdoctor.model.needs import Need
 from envdoctor.model.packages import Package, Resolution
-from envdoctor.model.project import ProjectFile
+from envdoctor.model.project import OwnModule, ProjectFile
 from envdoctor.model.system import Interpreter, System
 from envdoctor.model.toolchain import Toolchain
 from envdoctor.model.variables import Limits, VariableFault
@@ -44,6 +44,7 @@ class Snapshot:
     resolutions: tuple[Resolution, ...] = ()
     extra_indexes: tuple[str, ...] = ()  # a listing's --extra-index-url and --find-links, without credentials
     project_files: tuple[ProjectFile, ...] = ()  # of a listing, the listing itself if it is a project's file
+    own_modules: tuple[OwnModule, ...] = ()
     changes: tuple[RecentChanges, ...] = ()  # since each state in which it is known to have worked
     gpu: GpuFacts = field(default_factory=GpuFacts)
     cuda: CudaFacts | None = None

@@ -26,6 +26,7 @@ from envdoctor.probes.gpu.vendors import probe_gpus
 from envdoctor.probes.interpreter import Probed, probe_interpreter
 from envdoctor.probes.limits import probe_limits
 from envdoctor.probes.project import probe_project
+from envdoctor.probes.project.own_code import probe_own_code
 from envdoctor.probes.system import probe_system
 from envdoctor.probes.variables import probe_variables
 from envdoctor.skips import guarded
@@ -92,6 +93,9 @@ def collect(
     )
     read = partial(probe_project, machine, snapshot, program, own_entry)
     files = guarded("project", read, snapshot.project_files, skipped)
+    snapshot = replace(
+        snapshot, own_modules=guarded("project", partial(probe_own_code, machine, snapshot), (), skipped)
+    )
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
     installed = replace(installed, snapshot=snapshot)
     if any(need.kind in COMPILING for need in snapshot.needs or ()):

@@ -26,6 +26,8 @@ def render_fix(result: FixResult, stream: TextIO | None = None) -> str:
 
 def closing_text(result: FixResult) -> str:
     """Return what was done, and the commands if the change is left to the user."""
+    if result.new:
+        return "\n".join(_closing_of_new(result))
     if result.applied:
         text = "Undone." if result.undo else "Applied. 'envdoctor fix --undo' takes it back."
     elif result.refusal and (result.changes or result.remaining or result.undo or result.at_risk):
@@ -43,7 +45,20 @@ def closing_text(result: FixResult) -> str:
     lines = hanging("", text)
     if result.commands and not result.applied and (result.changes or not result.remaining):  # a finding shows its own
         lines += ["To make the change yourself:", *(f"  {printable(command)}" for command in result.commands)]
+    if result.instead:
+        lines += ["Another Python can help. To make a new environment with it:", f"  {printable(result.instead)}"]
     return "\n".join(lines)
+
+
+def _closing_of_new(result: FixResult) -> Iterator[str]:
+    if result.applied:
+        yield from hanging("", f"Made {result.prefix} with Python {result.python}.")
+        yield from hanging("", f"What was verified is locked in {result.lock}. To install it again:")
+        yield from (f"  {printable(command)}" for command in result.commands)
+    elif result.applicable:
+        yield "Nothing was made. To make it, run this again with --yes."
+    else:
+        yield from hanging("", f"Nothing was made: {result.refusal or 'no environment was found that works'}.")
 
 
 def render_fix_json(result: FixResult) -> str:
@@ -51,6 +66,8 @@ def render_fix_json(result: FixResult) -> str:
         "schema": SCHEMA,
         "envdoctor": __version__,
         "environment": result.prefix,
+        "python": result.python,
+        "lock": result.lock,
         "command": list(result.command),
         "failure": result.failure,
         "fixed": [finding_document(finding) for finding in result.fixed],
@@ -60,6 +77,7 @@ def render_fix_json(result: FixResult) -> str:
         "still_running_after": result.still_running_after,
         "complete": result.complete,
         "commands": list(result.commands),
+        "instead": result.instead,
         "requirements": list(result.requirements),
         "variables": list(result.variables),
         "attempts": result.attempts,
@@ -73,13 +91,14 @@ def render_fix_json(result: FixResult) -> str:
 
 def _problem(result: FixResult) -> Iterator[Line]:
     if result.failure:
-        yield from _wrapped("", f"{shlex.join(result.command)} fails: {result.failure}", "bold")
+        first = "With what the project asks for, " if result.new else ""
+        yield from _wrapped("", f"{first}{shlex.join(result.command)} fails: {result.failure}", "bold")
     for finding in result.fixed:
         yield from _wrapped("  " if result.failure else f"{finding.severity}  ", finding.message)
 
 
 def _plan(result: FixResult) -> Iterator[Line]:
-    if result.changes:
+    if result.changes or (result.new and result.complete):
         yield from _wrapped("", _heading(result), "bold")
         yield from change_lines(result.changes)
     if result.variables:
@@ -99,6 +118,9 @@ def _heading(result: FixResult) -> str:
     if result.verified_by is None:
         return "This change is not verified:"
     tried = f"{counted(max(result.attempts, 1), 'attempt')}, {result.seconds:.0f} s"
+    if result.new:
+        effect = _effect(result) if result.verified_by == "command" else "a check finds no error"
+        return f"With Python {result.python} and these packages, {effect} ({tried}):"
     if result.still_running_after:
         return f"With this change {_effect(result)}, so it was not seen to end ({tried}):"
     effect = "makes it run" if result.failure else "works" if result.command or not result.fixed else "fixes that"

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.fix.sandbox import sandbox
 from envdoctor.fix.sandbox.launch import CannotIsolate
 from envdoctor.fix.sandbox.layers import Layers
 from envdoctor.fix.sandbox.relocation import Relocation
@@ -36,7 +35,7 @@ def refuse_overlays(monkeypatch):
     def refused(*_):
         raise CannotIsolate("as in Docker")
 
-    monkeypatch.setattr(sandbox, "Overlay", refused)
+    monkeypatch.setattr("envdoctor.fix.sandbox.isolation.Overlay", refused)
 
 
 @pytest.fixture(params=[pytest.param("a private view", marks=needs_namespaces), "a copy"])

@@ -11,7 +11,7 @@ from packaging.version import Version
 from envdoctor.data.history.packages import STDLIB, NameHistory, PackageHistory, package_history
 from envdoctor.data.history.releases import Release
 from envdoctor.model.fixes import Fix, Install
-from envdoctor.specs.versions import parse_version
+from envdoctor.specs.versions import numbers, parse_version
 from envdoctor.util.records import frozen
 
 _THROUGH_TENSORFLOW = re.compile(r"^(?:tensorflow|keras\._tf_keras)\.keras\b")  # other names for the package keras
@@ -127,11 +127,18 @@ def _removed(
     usable = [release for release in earlier if history.name == STDLIB or release.supports(python)]
     change = f"change the code to use `{name.moved_to}`" if name.moved_to else "change the code that uses it"
     if history.name == STDLIB:
-        fix = Fix(f"Use Python {last.version} or earlier, or {change}.")
+        fix = Fix(
+            f"Use Python {last.version} or earlier, or {change}.",
+            python=f"<{last.parsed.major}.{last.parsed.minor + 1}",
+        )
     elif usable:
         fix = Fix(f"Install {history.name}{ceiling}, or {change}.", (Install(history.name, ceiling),))
     else:
-        fix = Fix(f"{label}{ceiling} has no wheel for Python {python}. Use an earlier Python, or {change}.")
+        minors = range(numbers(python or "3.0")[1], 5, -1)
+        newest = next((minor for minor in minors if any(one.supports(f"3.{minor}") for one in earlier)), None)
+        use = f"Python 3.{newest}" if newest else "an earlier Python"
+        summary = f"{label}{ceiling} has no wheel for Python {python}. Use {use}, or {change}."
+        fix = Fix(summary, python=f"<3.{newest + 1}" if newest else None)
     return MissingName("removed", sentence, fix, ceiling if usable else None, (usable or [last])[-1], name.moved_to)
 
 
@@ -150,7 +157,7 @@ def _added(
     specifier = f">={first.version}" + (f",<={run[-1].version}" if gone else "")
     usable = [release for release in run if history.name == STDLIB or release.supports(python)]
     if history.name == STDLIB:
-        fix = Fix(f"Use Python {first.version} or later.")
+        fix = Fix(f"Use Python {first.version} or later.", python=f">={first.version}")
     elif usable:
         fix = Fix(f"Install {history.name}{specifier}.", (Install(history.name, specifier),))
     else:

@@ -12,7 +12,6 @@ from envdoctor.data.log_names import looks_compiled, looks_local, module_names
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.python.imports import diagnose
 from envdoctor.engine.checks.python.names import history_of
-from envdoctor.engine.checks.python.wording import missing_path
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.findings import PROJECT, Verdict
@@ -151,7 +150,7 @@ def _missing_name(wanted: LoggedImport, well_known: bool) -> Diagnosis | None:
 
 def _by_checks(wanted: LoggedImport) -> Diagnosis:
     context, fault = wanted.context, wanted.fault
-    snapshot, what = context.having(fault.importer, fault.provider), missing_path(fault)
+    snapshot, what = context.having(fault.importer, fault.provider), fault.wanted
     is_own = fault.provider == fault.importer
     if is_own and context.log.notebook and not looks_compiled(fault.module):
         message = f"{context.label(fault.importer)} cannot import its own {what}. It was probably upgraded while the "

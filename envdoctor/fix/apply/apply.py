@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
+import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from envdoctor.fix import trees
 from envdoctor.fix.apply.journal import Change, Journal
 from envdoctor.fix.processes import running, status_within, uninterrupted
 from envdoctor.fix.resolve.installers import MAX_SECONDS, InstallerError, complaint
@@ -32,6 +35,7 @@ class Application:
     written: frozenset[str]
     replaced: frozenset[str]  # the files of the packages that go
     listing: Mapping[str, frozenset[str]]  # of each folder of packages, when the search began
+    built: Mapping[str, str | None]  # the layer of the user's own folders. Built again, they would be written into
 
 
 def apply(application: Application, prefix: str, lock: int) -> None:
@@ -46,6 +50,7 @@ def apply(application: Application, prefix: str, lock: int) -> None:
             begun = True
         for step in application.steps:
             _run(step, lock)
+        _lay(application.built, prefix)
         _require_files(prefix, application)
         with uninterrupted():
             journal.commit()
@@ -71,6 +76,19 @@ def take_back(journal: Journal, change: Change | None, spared: Collection[str] =
         raise InputError(
             f"the environment could not be put back ({error}); 'envdoctor fix --undo' tries again"
         ) from None
+
+
+def _lay(layer: Mapping[str, str | None], prefix: str) -> None:
+    for path, source in layer.items():
+        target = os.path.join(prefix, path)
+        if os.path.lexists(target) and not os.path.isabs(path):
+            os.unlink(target)
+        if source and not os.path.lexists(target):
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            shutil.copy2(source, target)
+    for folder in sorted({one for path in layer if not layer[path] for one in trees.parents(path)}, reverse=True):
+        with contextlib.suppress(OSError):
+            os.rmdir(os.path.join(prefix, folder))
 
 
 def _run(step: Step, lock: int) -> None:

@@ -41,7 +41,7 @@ class Folder:
 
 @frozen
 class Entry:
-    """Paths are relative to the prefix."""
+    """Paths are relative to the prefix, but for the modules that a build adds to the project."""
 
     changes: tuple[PackageChange, ...] = ()
     added: tuple[str, ...] = ()  # the files and folders that the change may write, and that were not there
@@ -80,11 +80,11 @@ class Journal:
         self._discard(_PENDING)
         saved = self._path(_PENDING, _FILES)
         files = {path for path in touched if not trees.is_folder(self._at(path))}
-        above = {folder for path in files for folder in trees.parents(path)}
+        above = _folders_of(files)
         there = {path for path in (*files, *above) if os.path.lexists(self._at(path))}
         try:
             os.makedirs(saved)
-            for path in files & there:
+            for path in (path for path in files & there if not os.path.isabs(path)):
                 os.makedirs(os.path.dirname(os.path.join(saved, path)), exist_ok=True)
                 if path in overwritten or trees.is_edited_in_place(path):
                     shutil.copy2(self._at(path), os.path.join(saved, path), follow_symlinks=False)
@@ -138,7 +138,7 @@ class Journal:
     def _restore(self, change: Change, saved: Collection[str], gone: Collection[str]) -> None:
         """Remove first, which makes room on a full disk."""
         earlier = {folder.path: folder for folder in change.entry.folders or ()}
-        above = {folder for path in gone for folder in trees.parents(path)}
+        above = _folders_of(gone)
         if not change.finished:
             self._remove_leftovers(above, change.moment)
         for path in gone:
@@ -150,8 +150,7 @@ class Journal:
             if path not in earlier or earlier[path].link:
                 with contextlib.suppress(OSError):
                     os.rmdir(self._at(path))
-        needed = {folder for path in saved for folder in trees.parents(path)}
-        for path in sorted({*needed, *earlier}):
+        for path in sorted({*_folders_of(saved), *earlier}):
             self._make(earlier.get(path), self._at(path))
         for path in saved:
             trees.link_or_copy(os.path.join(change.saved, path), self._at(path))
@@ -204,3 +203,8 @@ class Journal:
         shutil.rmtree(self._path(name), ignore_errors=True)
         with contextlib.suppress(OSError):
             os.rmdir(self._home)
+
+
+def _folders_of(paths: Iterable[str]) -> set[str]:
+    """Return the environment's folders above these files. The project's are never the journal's to change."""
+    return {folder for path in paths if not os.path.isabs(path) for folder in trees.parents(path)}

@@ -164,7 +164,7 @@ class Installer(ABC):
     def unpack(self, python: str, changes: Sequence[PackageChange], prefix: str, *, hashed: bool = True) -> None:
         """Install packages for `python`, but under `prefix`. What is only read, and never run, need not be `hashed`."""
         moves = list(map(_move_of, changes))
-        lines = self._exact_lines(python, changes) if hashed else {move: move.requirement for move in moves}
+        lines = self.exact_lines(python, changes) if hashed else {move: move.requirement for move in moves}
         for argv in self._installs(python, lines, [change.name for change in changes if change.from_source]):
             self.run([*argv, *self._apart(prefix)], moves)
 
@@ -172,7 +172,7 @@ class Installer(ABC):
         """Return the commands that install the very files of `unpack`. Removals come first: packages share files."""
         removed, added = [c.name for c in changes if c.new is None], [c for c in changes if c.new]
         built = [change.name for change in added if change.from_source]
-        installs = self._installs(python, self._exact_lines(python, added), built) if added else []
+        installs = self._installs(python, self.exact_lines(python, added), built) if added else []
         return [*([self._removal(python, removed)] if removed else ()), *installs]
 
     def write(self, name: str, *lines: str) -> str:
@@ -200,7 +200,7 @@ class Installer(ABC):
             return f"-e {url}{egg}" if address.editable and egg else url + egg * bool(extras)
         return f"{move.name}{extras} @ {url}" if move.name else url
 
-    def _exact_lines(self, python: str, changes: Sequence[PackageChange]) -> dict[Move, str]:
+    def exact_lines(self, python: str, changes: Sequence[PackageChange]) -> dict[Move, str]:
         """Return for each change the line that only the file which was first seen can meet, and the project allows."""
         found = self._identified | self.look_up(
             python, [c for c in changes if not c.url or c.name not in self._identified]

@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 from envdoctor.data.project import applicable, is_met
 from envdoctor.fix.resolve.conda import Conda
@@ -28,6 +29,7 @@ from envdoctor.probes.project import probe_project
 from envdoctor.targets.local import LocalView
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.errors import InputError
+from envdoctor.util.text import unique
 
 Command = tuple[tuple[str, ...], Mapping[str, str]]  # with its variables
 
@@ -109,6 +111,14 @@ class Managers:
             *(tool.command("install", "--no-deps", *options, *words) for options, words in groups.items()),
         ]
         return tuple(map(shell.run, commands))
+
+    def lock_lines(self, changes: Changes) -> list[str]:
+        """Return a requirements file for what comes from an index. With its hashes, any index may serve a package."""
+        added = [change for change in _split(changes)[1] if not change.url]
+        words = [self._index_options(change, uv=True) for change in added]
+        pairs = (pair for options in words for pair in pairwise(options) if not pair[1].startswith("--"))
+        options = (f"{name if 'links' in name else '--extra-index-url'} {url}" for name, url in pairs if name[0] == "-")
+        return [*unique(options), *self.installer.exact_lines(self._python, added).values()]
 
     def unverified_install(self, requirements: Sequence[str], index: str | None) -> str:
         shell = Shell.of(self._snapshot)

@@ -33,9 +33,23 @@ class Copy:
         self._entries = {path: kind for survey in surveys for path, kind in survey.entries.items()}
         self._above = sorted({folder for root in self._roots for folder in trees.parents(root)})
         known = {one: os.path.realpath(one) for one in (*self._roots, *spellings)}
-        self._moved = {one: self._mirror(real) for one, real in known.items() if real in self._entries}
-        self._relocation = Relocation(self._moved)
+        moved = {one: self._mirror(real) for one, real in known.items() if real in self._entries}
+        staying = {one: one for survey in surveys for one in survey.apart if one not in self._entries}
+        self.inward = Relocation({**staying, **moved})
+        self.outward = Relocation(
+            {self._mirror(path): path for path in (*self._above, *self._roots) if os.path.dirname(path) != path}
+        )
         self._made: dict[str, tuple[str, object]] = {}  # the copy's files and links: the source, and the stamp then
+
+    def new_files(self) -> dict[str, str]:
+        written = (
+            (root, path)
+            for root in filter(os.path.isdir, self._roots)
+            for path, kind in trees.list_tree(self._mirror(root)).items()
+            if kind == "file"
+        )
+        paths = (os.path.join(root, path) for root, path in written)
+        return {path: self._mirror(path) for path in paths if not os.path.lexists(path)}
 
     def enter(self, layer: Layer, argv: Sequence[str], variables: Mapping[str, str]) -> Launch:
         """Copy only what the last trial or the layer has made different."""
@@ -53,7 +67,7 @@ class Copy:
                 with contextlib.suppress(FileNotFoundError, PermissionError):  # gone since, or not the user's to read
                     self._copy(path, source, target)
                     self._made[target] = source, _stamp(os.lstat(target))
-        moved = {name: self._relocation.of_text(value) for name, value in variables.items()}
+        moved = {name: self.inward.of_text(value) for name, value in variables.items()}
         if os.path.realpath(moved.get("HOME", ".")) in self._above and "HOME" in moved:  # for paths such as ~/project
             moved["HOME"] = self._mirror(os.path.realpath(moved["HOME"]))
         cwd = self._mirror(os.getcwd()) if os.getcwd() in self._entries else os.getcwd()
@@ -91,7 +105,7 @@ class Copy:
             link = os.readlink(source) if os.path.islink(source) else path
             with contextlib.suppress(OSError if is_neighbour else FileExistsError):  # Windows may not allow links
                 os.symlink(self._destination(os.path.join(os.path.dirname(path), link)), target)
-        elif _may_name_paths(path) and (text := self._relocation.of_file(source)) is not None:
+        elif _may_name_paths(path) and (text := self.inward.of_file(source)) is not None:
             with open(target, "xb") as file:
                 file.write(text)
             shutil.copymode(source, target)
@@ -114,7 +128,7 @@ class Copy:
         """A relative path needs no rewriting, unless the command runs in the real project."""
         if cwd == os.getcwd() and os.sep in word and trees.real_path(word) in self._entries:
             return self._mirror(trees.real_path(word))
-        return self._relocation.of_text(word)
+        return self.inward.of_text(word)
 
     def _command(self, argv: Sequence[str], variables: Mapping[str, str]) -> tuple[str, ...]:
         """A console script for Windows would start the original's Python. It ends in a zip file that any can run."""

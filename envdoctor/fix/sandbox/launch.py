@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 from envdoctor.fix.sandbox.layers import Layer
+from envdoctor.fix.sandbox.relocation import Relocation
 from envdoctor.util.records import frozen
 
 
@@ -23,6 +24,11 @@ class Launch:
 
 class Isolation(Protocol):
     isolation: str  # what the user is told that a trial is
+    inward: Relocation  # from the real paths to the trial's
+    outward: Relocation
+
+    def new_files(self) -> dict[str, str]:
+        """Return the last trial's new files by real path, each with where it lies."""
 
     def enter(self, layer: Layer, argv: Sequence[str], variables: Mapping[str, str]) -> Launch:
         """Forget the last trial, and return how to run a command with this layer over the real files."""

@@ -15,7 +15,8 @@ from envdoctor.model.fixing import PackageChange
 
 # Paths, each with the file that holds its new content, or `None` where it goes.
 Layer = Mapping[str, str | None]
-Install = Callable[[Sequence[PackageChange], str], None]  # makes these changes under this prefix
+# Makes these changes under this prefix. It may return the files that it adds elsewhere, by absolute path.
+Install = Callable[[Sequence[PackageChange], str], Layer | None]
 
 
 class Layers:
@@ -31,8 +32,10 @@ class Layers:
         if conda not in self._by_conda:
             self._by_conda[conda] = self._change_a_clone(conda)
         added = [change for change in changes if change.new and not change.conda]
-        if new := [change for change in added if change not in self._unpacked]:
-            self._unpack(new)
+        new = [change for change in added if change not in self._unpacked]
+        # Each of the user's folders apart, so that what its build adds to the project is known to be its own.
+        for group in filter(None, [[one for one in new if not one.url], *([one] for one in new if one.url)]):
+            self._unpack(group)
         layer = {**dict.fromkeys(self.replaced(changes)), **self._by_conda[conda]}
         for change in added:
             layer |= self._unpacked[change]
@@ -68,12 +71,15 @@ class Layers:
 
     def _unpack(self, changes: Sequence[PackageChange]) -> None:
         folder = tempfile.mkdtemp(prefix="packages-", dir=self._folder)
-        self._with_pip(changes, folder)
+        elsewhere = self._with_pip(changes, folder) or {}
         records = list(records_in(folder))
         for change in changes:
             files = (path for record in records if record.name == change.name for path in record.files())
             sources = {path: os.path.join(folder, path) for path in files}
-            self._unpacked[change] = {path: source for path, source in sources.items() if os.path.lexists(source)}
+            self._unpacked[change] = {
+                **{path: one for path, one in sources.items() if os.path.lexists(one)},
+                **elsewhere,
+            }
 
     def _change_a_clone(self, changes: Sequence[PackageChange]) -> Layer:
         """Have conda change a clone of hard links, and return the difference. It removes a file before it writes."""
@@ -88,12 +94,7 @@ class Layers:
             written = os.path.join(clone, path)
             if before.get(path) != _stamp(written):
                 layer[path] = written
-                if (text := back.of_file(written)) is not None:
-                    mode = os.stat(written).st_mode
-                    os.unlink(written)
-                    with open(written, "xb") as file:
-                        file.write(text)
-                    os.chmod(written, mode)
+                back.rewrite(written)
         return layer
 
     def _clone(self, source: str, target: str, tops: Sequence[str] | None, within: Sequence[str]) -> dict[str, object]:

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from envdoctor.fix import trees
 from envdoctor.fix.sandbox.launch import CannotIsolate, Launch
 from envdoctor.fix.sandbox.layers import Layer
+from envdoctor.fix.sandbox.relocation import Relocation
 from envdoctor.fix.sandbox.survey import Survey, outermost
 from envdoctor.util.child import run_child
 
@@ -21,6 +22,7 @@ MAX_OVERLAYS = 24  # each costs two calls of mount. More folders than this share
 
 class Overlay:
     isolation = "a private view"
+    inward = outward = Relocation({})
 
     def __init__(self, folder: str, surveys: Sequence[Survey]) -> None:
         """Raises `CannotIsolate` where this system or these folders do not allow it."""
@@ -47,6 +49,14 @@ class Overlay:
         done = run_child(probe.argv, 60, probe.variables)
         if done.status != 0:
             raise CannotIsolate(done.stderr.strip())
+
+    def new_files(self) -> dict[str, str]:
+        uppers = {root: os.path.join(self._folder, str(number), "upper") for number, root in enumerate(self._roots)}
+        written = (
+            (root, path) for root in uppers for path, kind in trees.list_tree(uppers[root]).items() if kind == "file"
+        )
+        files = {os.path.join(root, path): os.path.join(uppers[root], path) for root, path in written}
+        return {path: file for path, file in files.items() if not os.path.lexists(path)}
 
     def enter(self, layer: Layer, argv: Sequence[str], variables: Mapping[str, str]) -> Launch:
         """Forget the last trial, and return how to run a command on the real files with this layer over them."""

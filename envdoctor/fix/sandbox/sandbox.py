@@ -5,29 +5,21 @@ from __future__ import annotations
 import contextlib
 import glob
 import os
-import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import IO
 
 from envdoctor.data.compile_caches import fresh_compile_caches
 from envdoctor.fix import trees
 from envdoctor.fix.processes import running
-from envdoctor.fix.sandbox.copy import Copy, bytes_to_copy
-from envdoctor.fix.sandbox.launch import CannotIsolate, Isolation
+from envdoctor.fix.sandbox.copy import Copy
+from envdoctor.fix.sandbox.isolation import isolate
+from envdoctor.fix.sandbox.launch import CannotIsolate
 from envdoctor.fix.sandbox.layers import Layer
-from envdoctor.fix.sandbox.overlay import Overlay
-from envdoctor.fix.sandbox.survey import MAX_ENTRIES, Survey, survey_environment, survey_project
+from envdoctor.fix.sandbox.survey import survey_environment, survey_project
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers
 from envdoctor.util.child import run_child
-from envdoctor.util.text import listed
-
-MAX_PROJECT_BYTES = 4 * 10**9  # that are copied without reflinks
-
-
-class NeedsConsent(Exception):
-    """A trial could change real files. The message says which, and why."""
 
 
 class Sandbox:
@@ -37,16 +29,11 @@ class Sandbox:
         self._prefix = os.path.normpath(snapshot.interpreter.prefix or "")
         self._bytecode = os.path.join(folder, "bytecode")
         self._last: Layer = {}
-        self.at_risk: str | None = None  # what trials may change, with the user's consent
         environment = survey_environment(snapshot, folder)
         project = survey_project(snapshot, named, environment, folder)
-        self._isolation: Isolation
-        try:
-            self._isolation = Overlay(os.path.join(folder, "overlay"), (environment, project))
-        except CannotIsolate:
-            self._isolation = self._copy(environment, project, [self._prefix, os.environ.get("PWD", ""), *named])
-            if self.at_risk and not in_place:
-                raise NeedsConsent(self.at_risk) from None
+        spellings = [self._prefix, os.environ.get("PWD", ""), *named]
+        self._isolation, self._at_risk = isolate(folder, environment, project, spellings, in_place)
+        if isinstance(self._isolation, Copy):
             self._require_python_to_run()
 
     def notice(self) -> list[str]:
@@ -55,13 +42,13 @@ class Sandbox:
             f"Each trial runs in {self._isolation.isolation} of the environment and the project, which is thrown away."
         )
         return [
-            self.at_risk or where,
+            self._at_risk or where,
             "Other folders and the network are not isolated: what a trial does there is real.",
         ]
 
     def as_real(self, output: bytes) -> bytes:
         """Return a trial's output with the real paths in place of the copy's."""
-        return output.replace(os.fsencode(os.path.join(self._folder, "copy")), b"")
+        return self._isolation.outward.of_bytes(output)
 
     def activated(self) -> dict[str, str]:
         """Return this process's variables, with the environment active."""
@@ -95,23 +82,6 @@ class Sandbox:
         if launch.ready and not os.path.exists(launch.ready):
             output.seek(0)
             raise CannotIsolate(f"the overlay could not be mounted: {output.read().decode('utf-8', 'replace')}")
-
-    def _copy(self, environment: Survey, project: Survey, spellings: Iterable[str]) -> Copy:
-        room = shutil.disk_usage(self._folder).free * 0.8  # the rest is for the candidates
-        own, data = bytes_to_copy(environment, self._folder), bytes_to_copy(project, self._folder)
-        linked = own > room
-        risks = [f"{self._prefix} ({own / 1e9:.1f} GB)"] * linked
-        fits = project.complete and data <= min(MAX_PROJECT_BYTES, room - (0 if linked else own))
-        if not fits:
-            size = f"{data / 1e9:.1f} GB" if project.complete else f"over {MAX_ENTRIES:,} files"
-            risks.append(f"{listed(list(project.roots))} ({size})")
-        if risks:
-            self.at_risk = (
-                f"No overlay can be mounted here, and there is too much to copy in {' and '.join(risks)}. "
-                "Every trial could overwrite the real files there, such as a checkpoint."
-            )
-        surveys = (environment, project) if fits else (environment,)
-        return Copy(os.path.join(self._folder, "copy"), surveys, filter(None, spellings), linked)
 
     def _require_python_to_run(self) -> None:
         argv = [self._snapshot.interpreter.executable or "", "-B", "-c", "import sys; print(sys.prefix)"]

@@ -23,6 +23,7 @@ class Survey:
     """Some folders and all that their links lead to, by real paths."""
 
     roots: tuple[str, ...]  # folders and single files
+    apart: tuple[str, ...]  # what is left out, although it may lie inside
     entries: dict[str, trees.Kind]  # the roots and all in them, each folder before its content
     complete: bool  # False: there are more entries than those
 
@@ -41,9 +42,13 @@ def survey_environment(snapshot: Snapshot, scratch: str) -> Survey:
 def survey_project(snapshot: Snapshot, named: Iterable[str], environment: Survey, scratch: str) -> Survey:
     """The working folder counts, the `named` ones and those of editable packages, each with its whole repository."""
     folders = [os.getcwd(), *named, *_editable_folders(snapshot)]
-    roots = [_with_repository(os.path.realpath(folder)) for folder in folders if os.path.isdir(folder)]
     prefix = os.path.realpath(snapshot.interpreter.prefix or "")
-    return _survey(roots, [scratch, os.path.join(prefix, trees.STATE_FOLDER), *environment.roots], MAX_ENTRIES)
+    return survey_sources(folders, [scratch, os.path.join(prefix, trees.STATE_FOLDER), *environment.roots])
+
+
+def survey_sources(folders: Iterable[str], apart: Sequence[str]) -> Survey:
+    roots = [_with_repository(os.path.realpath(folder)) for folder in folders if os.path.isdir(folder)]
+    return _survey(roots, [*apart, *map(trees.real_path, apart)], MAX_ENTRIES)
 
 
 def outermost(paths: Iterable[str]) -> list[str]:
@@ -91,10 +96,10 @@ def _survey(starts: Sequence[str], apart: Sequence[str], limit: int) -> Survey:
         with contextlib.suppress(OSError), os.scandir(folder) as found:  # a trial cannot read it either
             for entry in found:
                 if len(entries) >= limit:
-                    return Survey(tuple(outermost(roots)), entries, False)
+                    return Survey(tuple(outermost(roots)), tuple(apart), entries, False)
                 if entry.path not in skipped and entry.path not in entries and (kind := trees.kind_of(entry)):
                     add(entry.path, kind)
-    return Survey(tuple(outermost(roots)), entries, True)
+    return Survey(tuple(outermost(roots)), tuple(apart), entries, True)
 
 
 def _is_at_risk(target: str) -> bool:

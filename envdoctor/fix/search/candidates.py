@@ -252,7 +252,7 @@ class Candidates:
             if day and (name in staying or name in moved or self._is_left_behind(name, day)):
                 days[name] = day
         yield from ((day, name) for name, day in list(days.items())[:2])
-        if (day := _last_commit(snapshot.project)) and day < date.today() - timedelta(30):
+        if (day := last_commit(snapshot.project)) and day < date.today() - timedelta(30):
             yield day, None
 
 
@@ -261,7 +261,7 @@ def half_years() -> Sequence[date]:
     return [date.today() - timedelta(183 * step) for step in range(1, 2 * YEARS_BACK + 1)]
 
 
-def _last_commit(folder: str | None) -> date | None:
+def last_commit(folder: str | None) -> date | None:
     if folder is None or not os.path.exists(os.path.join(folder, ".git")):
         return None
     try:

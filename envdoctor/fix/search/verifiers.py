@@ -44,9 +44,10 @@ Verifier = Callable[[Changes], Failure | None]
 class Checks:
     """Checks of the environment as it would be after some changes. Each is made once."""
 
-    def __init__(self, doctor: Doctor, layers: Layers, python: str, fail_on: Severity) -> None:
+    def __init__(self, doctor: Doctor, layers: Layers, python: str, fail_on: Severity, is_new: bool = False) -> None:
         self.doctor, self.layers = doctor, layers
         self._python, self._fail_on = python, fail_on
+        self._is_new = is_new  # then nothing that worked can be broken
         self._reports: dict[tuple[Changes, str | None], Report] = {}
 
     def remember(self, report: Report, program: str | None) -> None:
@@ -89,7 +90,7 @@ class Checks:
         """Return a test that fails on a fault anywhere in the environment that was not there with `before`."""
 
         def verify(changes: Changes) -> Failure | None:
-            if not self.faults(changes, None):
+            if self._is_new or not self.faults(changes, None):
                 return None  # which saves the other check
             return self.verifier(None, {key_of(finding) for finding in self.faults(before, None)})(changes)
 

@@ -7,6 +7,7 @@ from envdoctor.data.log_names import looks_compiled, platform_substitute
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.metadata.unmet import upgrade
 from envdoctor.engine.checks.python.names import package_lacks
+from envdoctor.engine.checks.python.own_code import own_module
 from envdoctor.engine.checks.python.severity import absence_severity
 from envdoctor.engine.checks.python.wording import label
 from envdoctor.model.causes import Cause, files_cause, pair_cause
@@ -18,6 +19,8 @@ from envdoctor.specs.versions import normalize
 
 
 def absent_module(snapshot: Snapshot, fault: ImportFault) -> Finding:
+    if own := own_module(snapshot, fault):
+        return own
     importer = snapshot.package(fault.importer)
     declared = _declared_provider(snapshot, fault)
     name = declared or provider_of(fault.module, snapshot)
@@ -58,11 +61,20 @@ def absent_module(snapshot: Snapshot, fault: ImportFault) -> Finding:
 
 
 def _declared_provider(snapshot: Snapshot, fault: ImportFault) -> str | None:
-    """Return the importer's requirement that is not installed and is named like the module."""
+    """Return the importer's or the project's requirement that is not installed and is named like the module."""
     importer = snapshot.package(fault.importer)
-    absent = [name for name in (sorted(importer.all_dependencies) if importer else ()) if not snapshot.has(name)]
+    lines = (line for file in snapshot.project_files for line in file.requirements if line.kind != "constraint")
+    declared = importer.all_dependencies if importer else {line.name for line in lines if not line.url}
+    absent = [name for name in declared if not snapshot.has(name)]
     module = normalize(fault.module)
-    alike = (provider_of(fault.module, snapshot), module, f"py{module}", f"python-{module}", f"{module}-py")
+    alike = (
+        provider_of(fault.module, snapshot),
+        module,
+        f"py{module}",
+        f"python-{module}",
+        f"{module}-py",
+        f"{module}-python",
+    )
     return next((name for name in alike if name in absent), None)
 
 

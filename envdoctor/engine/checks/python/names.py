@@ -9,8 +9,9 @@ from envdoctor.data.history import MissingName, missing_name, package_history
 from envdoctor.data.log_names import compiled_build, looks_compiled
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.metadata.unmet import downgrade, upgrade
+from envdoctor.engine.checks.python.own_code import own_module
 from envdoctor.engine.checks.python.severity import is_as_published, mismatch_severity, own_bug_severity
-from envdoctor.engine.checks.python.wording import label, missing_path
+from envdoctor.engine.checks.python.wording import label
 from envdoctor.model.causes import Cause, pair_cause
 from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.fixes import Fix, Install, Reinstall
@@ -21,7 +22,9 @@ from envdoctor.specs.versions import satisfies
 
 
 def name_not_there(snapshot: Snapshot, fault: ImportFault) -> Finding:
-    importer, provider, wanted = fault.importer, fault.provider or STDLIB, missing_path(fault)
+    if own := own_module(snapshot, fault):
+        return own
+    importer, provider, wanted = fault.importer, fault.provider or STDLIB, fault.wanted
     rule, severity = "missing-name" if fault.name else "missing-module", mismatch_severity(snapshot, fault)
     if importer == provider == PROJECT:
         severity = severity if fault.shadowed_copy_has_name else own_bug_severity(snapshot, fault)
@@ -48,7 +51,7 @@ def history_of(snapshot: Snapshot, fault: ImportFault, provider: str) -> Missing
         return None
     is_module = not fault.name and fault.exception != "ImportError"  # `from a import b` takes a name too
     package = provider if package_history(provider) else variants_of(provider)[0]
-    missing = missing_name(package, installed, missing_path(fault), module=is_module, python=python)
+    missing = missing_name(package, installed, fault.wanted, module=is_module, python=python)
     if missing and package != provider:  # its versions hold for a variant, but installing it would bring a second copy
         return replace(missing, fix=Fix(missing.fix.summary))
     return missing
@@ -56,7 +59,7 @@ def history_of(snapshot: Snapshot, fault: ImportFault, provider: str) -> Missing
 
 def package_lacks(snapshot: Snapshot, fault: ImportFault, name: str) -> Fix:
     """Return the fixes in order: what the importer declares, the nearest release that has it, another importer."""
-    importer, provider, wanted = snapshot.package(fault.importer), snapshot.package(name), missing_path(fault)
+    importer, provider, wanted = snapshot.package(fault.importer), snapshot.package(name), fault.wanted
     if provider is None:
         return Fix(f"Use a copy of {name} that has {wanted}.")
     missing = history_of(snapshot, fault, name)
@@ -88,7 +91,7 @@ def fix_from_history(importer: Package | None, missing: MissingName) -> Fix:
     other = downgrade(importer) if missing.kind == "added" else upgrade(importer)
     installs = [action for action in missing.fix.actions if isinstance(action, Install)]
     if not installs:  # it takes another Python
-        words = Fix(f"{missing.sentence} {missing.fix.summary}")
+        words = replace(missing.fix, summary=f"{missing.sentence} {missing.fix.summary}")
         return Fix(f"{missing.sentence} {other.summary}", other.actions, (words,))
     summary = f"{missing.sentence} Install {installs[0].package}{installs[0].specifier}."
     if importer.python_version is None:  # with a version, the planner finds out whether the importer can move
@@ -135,9 +138,10 @@ def _python_lacks(snapshot: Snapshot, fault: ImportFault, missing: MissingName |
         return Fix(f"{sentence}Install {backport}, which provides it.", (Install(backport),))
     if missing and missing.kind != "never":
         return fix_from_history(package, missing)
-    if fault.name is None and (added := stdlib.added.get(fault.module)):
+    if added := stdlib.added.get(fault.module) if fault.name is None else None:
         sentence = f"Python {added} added `{fault.module}`. "
+    python = f"<{removed}" if removed else f">={added}" if added else None
     if package is None:
-        return Fix(f"{sentence}Change that line, or use a version of Python that has it.")
+        return Fix(f"{sentence}Change that line, or use a version of Python that has it.", python=python)
     fix = downgrade(package) if top in stdlib.growing or fault.module in stdlib.added else upgrade(package)
-    return replace(fix, summary=sentence + fix.summary)
+    return replace(fix, summary=sentence + fix.summary, python=python)

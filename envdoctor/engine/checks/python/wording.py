@@ -15,10 +15,6 @@ def label(snapshot: Snapshot, owner: str) -> str:
     return "the project" if owner == PROJECT else snapshot.label(owner)
 
 
-def missing_path(fault: ImportFault) -> str:
-    return f"{fault.module}.{fault.name}" if fault.name else fault.module
-
-
 def what_fails(root: BrokenRoot) -> str:
     """Return the program, or the statement that a user would write."""
     if root.role == "script":
