@@ -43,7 +43,7 @@ def test_a_placeholder_is_the_cause_of_what_its_user_lacks(env, judged):
     assert finding["subjects"] == ["mslk"]
     assert "whl/cu128" in finding["fix"]["commands"][-1]
     assert judged("import mslk")[0]["rule"] == "incomplete-package"
-    assert judged("import xformers.components")[-1]["subjects"] == ["mslk"]  # a finding of its own, after the error
+    assert "mslk" not in judged("import xformers.components")[0]["subjects"]
     assert judged("import torch") == []
 
 

@@ -10,12 +10,12 @@ from envdoctor.engine.checks.gpu.severity import expects_gpu, gpu_need
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.engine.frameworks.torch_releases import variant_name
 from envdoctor.model.causes import Cause, files_cause, pair_cause
-from envdoctor.model.findings import Evidence, Finding, Severity
+from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix, Install, Remove
 from envdoctor.model.gpu import MissingPart
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.specs.versions import satisfies
+from envdoctor.specs.versions import normalize, satisfies
 from envdoctor.util.text import listed
 
 RULE = "incomplete-package"
@@ -49,6 +49,8 @@ def _placeholder(package: Package, snapshot: Snapshot) -> Iterator[Finding]:
         index = torch_family().index_of(variant_name(torch.build.accelerator, torch.built_with))
         install = Install(package.key, f">{package.version}", index=index)
         fix = Fix(f"Install {package.key} from {index}, which has the real wheels.", (install,))
+    if any(normalize(fault.module) == package.key for fault in (snapshot.imports.faults if snapshot.imports else ())):
+        users.append(PROJECT)  # a program that fails to import it has reached it
     cause = Cause("placeholder", (package.key,))
     yield Finding(RULE, severity, (package.key,), f"{message}.", fix=fix, affects=tuple(users), causes=(cause,))
 
