@@ -329,11 +329,11 @@ TRAINS = 'WORKDIR /app\nCOPY . .\nCMD ["python", "train.py"]\n'
 @pytest.mark.parametrize(
     ("text", "program", "expected"),
     [
-        (RUNTIME + TRAINS, COMPILES, ["missing-compiler train.py:3"]),
+        (RUNTIME + TRAINS, COMPILES, ["missing-compiler train.py:2"]),
         (RUNTIME + TRAINS, COMPILES.replace("torch.compile", ""), []),
         (RUNTIME + "RUN apt-get install -y build-essential\n" + TRAINS, COMPILES, []),
         (DEVEL + TRAINS, COMPILES, []),
-        (UBUNTU + " gcc && pip install torch==2.6.0\n" + TRAINS, COMPILES, ["missing-build-tool train.py:3"]),
+        (UBUNTU + " gcc && pip install torch==2.6.0\n" + TRAINS, COMPILES, ["missing-build-tool train.py:2"]),
         (UBUNTU + " gcc python3-dev && pip install torch==2.6.0\n" + TRAINS, COMPILES, []),
         (SLIM + "RUN pip install vllm==0.8.5", "", ["missing-compiler Dockerfile:1"]),
         (FULL + "RUN pip install vllm==0.8.5", "", []),
