@@ -13,7 +13,8 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.run import collect
 from envdoctor.skips import collecting, skip
 from envdoctor.targets.local import LocalView, portable
-from envdoctor.targets.options import BuildOptions, TargetOptions
+from envdoctor.targets.options import BuildOptions as BuildOptions
+from envdoctor.targets.options import TargetOptions
 from envdoctor.targets.recognise import open_target
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen

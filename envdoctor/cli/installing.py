@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
 from envdoctor.cli.options import examine_target
 from envdoctor.cli.progress import progress_line
@@ -28,6 +29,7 @@ def add_install_options(parser: argparse.ArgumentParser) -> None:
 
 
 def check_after_install(args: argparse.Namespace, target: str | None, settings: Settings) -> Report:
+    from envdoctor.api.dockerfile import check_resolved_image, is_dockerfile
     from envdoctor.api.fixing import Options, check_install, check_resolved  # a plain check never needs these
 
     if args.imports or args.smoke or (args.install and args.resolve):
@@ -35,6 +37,11 @@ def check_after_install(args: argparse.Namespace, target: str | None, settings: 
     if args.resolve and target is None:
         raise InputError("--resolve needs a file, as in 'envdoctor check requirements.txt --resolve'")
     options = Options(args.program, build=tuple(map(normalize, args.build)))
+    if args.resolve and target and is_dockerfile(target):
+        image = examine_target(argparse.Namespace(**{**vars(args), "python": None}), target, program=args.program)
+        with progress_line() as progress:
+            progress("resolving and downloading")
+            return check_resolved_image(image, args.python, settings, replace(options, program=None))
     snapshot = None if args.resolve else examine_target(args, target, program=args.program)
     with progress_line() as progress:
         progress("resolving and downloading")

@@ -5,12 +5,12 @@ from __future__ import annotations
 import argparse
 from dataclasses import replace
 
-from envdoctor.api.examine import Request, examine
+from envdoctor.api.examine import BuildOptions, Request, examine
 from envdoctor.cli.progress import progress_line
 from envdoctor.model.settings import Settings
 from envdoctor.model.snapshot import Snapshot
 
-TARGET_HELP = "a Python, environment, snapshot, listing, lock file or image (default: this shell's python)"
+TARGET_HELP = "a Python, environment, snapshot, listing, lock file, Dockerfile or image (default: this shell's python)"
 SMOKE_HELP = "also do each needed thing once, small and for real: a kernel, a compile, an all-reduce"
 
 
@@ -22,7 +22,16 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--python", metavar="PATH", help="which of an image's Pythons to examine")
     parser.add_argument("--platform", metavar="OS/ARCH", help="which platform of an image to examine")
+    add = parser.add_argument
+    add("--build-arg", action="append", default=[], metavar="NAME=VALUE", help="set an ARG of a Dockerfile")
+    add("--target", dest="stage", metavar="STAGE", help="which stage of a Dockerfile to examine")
+    add("--context", metavar="DIR", help="the folder that a Dockerfile is built from")
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
+
+
+def target_request(args: argparse.Namespace, target: str | None) -> Request:
+    build = BuildOptions(args.stage, tuple(args.build_arg), args.context)
+    return Request(target, args.python, args.platform, cache=not args.no_cache, build=build)
 
 
 def add_rule_options(parser: argparse.ArgumentParser) -> None:
@@ -53,5 +62,5 @@ def examine_target(
     timeout: float | None = None,
 ) -> Snapshot:
     with progress_line() as progress:
-        request = Request(target, args.python, args.platform, program, imports, not args.no_cache, progress)
+        request = replace(target_request(args, target), program=program, imports=imports, progress=progress)
         return examine(replace(request, smoke=smoke, timeout=timeout))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
-from envdoctor.api.examine import Request
 from envdoctor.api.reporting import shareable_snapshot
-from envdoctor.cli.options import add_output
+from envdoctor.cli.options import add_output, target_request
 from envdoctor.cli.progress import progress_line
 from envdoctor.model.snapshot import Snapshot
 
@@ -20,5 +20,5 @@ def add_sharing_options(parser: argparse.ArgumentParser) -> None:
 
 def snapshot_to_share(args: argparse.Namespace) -> Snapshot:
     with progress_line() as progress:
-        request = Request(args.target, args.python, args.platform, cache=not args.no_cache, progress=progress)
+        request = replace(target_request(args, args.target), progress=progress)
         return shareable_snapshot(request, redact=not args.no_redact)

@@ -42,7 +42,7 @@ def open_document(target: str, options: TargetOptions = _NO_OPTIONS) -> Snapshot
     if not (text.strip() or is_requirements):
         raise InputError(f"{name}: empty, so there is nothing to examine")
     try:
-        if _is_dockerfile(target, text):
+        if is_dockerfile(target, text):
             from envdoctor.targets.dockerfile import open_dockerfile
 
             image = open_dockerfile(target, text, options)
@@ -60,7 +60,7 @@ def open_document(target: str, options: TargetOptions = _NO_OPTIONS) -> Snapshot
     return snapshot
 
 
-def _is_dockerfile(target: str, text: str) -> bool:
+def is_dockerfile(target: str, text: str = "") -> bool:
     """Return whether it has a Dockerfile's name, or starts as only a Dockerfile does."""
     first = re.search(r"^[ \t]*(?!#|ARG )\S.*", text[:20_000], re.MULTILINE)
     starts_so = first and re.fullmatch(r"\s*FROM\s+(--\S+\s+)?\S+(\s+(?i:as)\s+\S+)?\s*", first[0])

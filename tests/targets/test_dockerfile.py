@@ -335,9 +335,17 @@ TRAINS = 'WORKDIR /app\nCOPY . .\nCMD ["python", "train.py"]\n'
         (DEVEL + TRAINS, COMPILES, []),
         (UBUNTU + " gcc && pip install torch==2.6.0\n" + TRAINS, COMPILES, ["missing-build-tool train.py:2"]),
         (UBUNTU + " gcc python3-dev && pip install torch==2.6.0\n" + TRAINS, COMPILES, []),
-        (SLIM + "RUN pip install vllm==0.8.5", "", ["missing-compiler Dockerfile:1"]),
+        (SLIM + "RUN pip install vllm==0.8.5", "", ["missing-compiler Dockerfile:2"]),
         (FULL + "RUN pip install vllm==0.8.5", "", []),
     ],
 )
 def test_a_program_that_will_compile(found, text, program, expected):
     assert found(text, *OLD_DRIVER, files={"train.py": program}) == expected
+
+
+def test_build_arguments_and_the_target_stage(packages, doctor):
+    text = "FROM python:3.11 AS train\nARG V=1.0\nRUN pip install a==$V\nFROM python:3.11\nRUN pip install b==1.0"
+    assert packages(text, "--target", "train", "--build-arg", "V=2.0") == "a2.0"
+    assert "no stage 'serve', only train" in doctor("check", "Dockerfile", "--target", "serve").err
+    write_files(".", {"requirements.txt": "six==1.16.0"})
+    assert "--target is for a Dockerfile" in doctor("check", "requirements.txt", "--target", "x").err

@@ -53,7 +53,7 @@ def read_dockerfile(
             skip(f"{reason}: {listed(unique(gap.thing for gap in gaps), 5)}", essential=any(g.essential for g in gaps))
         if not environment.entries and stage.gaps:
             skip("it names no Python package that could be checked", essential=True)
-    snapshot = _snapshot(path, stage, environment, builder.machine_of(stage))
+    snapshot = _snapshot(path, stage, prefix, builder.machine_of(stage))
     base = stage.base or BaseImage()
     release = cuda_release(numbers(base.cuda or base.compat))
     lacks = stage.lacks - (set() if environment.system_headers else {"Python.h"})
@@ -113,8 +113,10 @@ def _size(environment: Environment) -> int:
     return len(environment.entries.keys() - tools)
 
 
-def _snapshot(path: str, stage: Stage, environment: Environment, machine: str) -> Snapshot:
-    base, facts = stage.base or BaseImage(), Facts()
+def _snapshot(path: str, stage: Stage, prefix: str, machine: str) -> Snapshot:
+    base, environment, facts = stage.base or BaseImage(), stage.environment(prefix), Facts()
+    python = "python3" if prefix == stage.prefix_on(stage.variables.get("PATH")) else f"{prefix or '/usr'}/bin/python3"
+    facts.add_interpreter(Interpreter(executable=python, manager="uv" if environment.made_by_uv else None))
     facts.add_system(System("linux", machine, container=True))
     facts.add_system(describe_system(base.distribution))
     facts.add_python(environment.python)

@@ -247,7 +247,9 @@ def _make_environment(step: Step, arguments: Arguments, python: str | None, pare
     version = re.search(r"\d\.\d+(\.\d+)?$", asked) if asked else None
     inherited = parent.copy() if arguments.has("system-site-packages") else Environment()
     python = python if asked in (None, "python", "python3") else version[0] if version else None
-    made = replace(inherited, python=python, system_headers=parent.system_headers and not asked)
+    made = replace(
+        inherited, python=python, system_headers=parent.system_headers and not asked, made_by_uv=parent.made_by_uv
+    )
     step.stage.environments[step.absolute("".join(arguments.operands[-1:]) or ".venv")] = made
 
 
@@ -263,7 +265,7 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
     found = re.search(r"\d\.\d+", asked or (pinned.content if pinned and tool == "uv" else ""))
     is_there = not on_path.system_headers or tool != "uv"
     python = found[0] if found else on_path.python if is_there else None
-    base = replace(on_path, system_headers=on_path.system_headers and tool != "uv")
+    base = replace(on_path, system_headers=on_path.system_headers and tool != "uv", made_by_uv=tool == "uv")
     if tool == "virtualenv" or verb == "venv":
         _make_environment(step, arguments if tool == "virtualenv" else rest, python, base)
     elif tool == "uv" and verb == "pip":
@@ -278,7 +280,7 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
         _pip(step, stage.environment(prefix), rest, "uv")
     elif verb in ("sync", "install") and step.certain and not arguments.has("only-group", "only", "package"):
         prefix = step.absolute(variables.known("UV_PROJECT_ENVIRONMENT") or ".venv")
-        environment = stage.environments.setdefault(prefix, Environment(python))
+        environment = stage.environments.setdefault(prefix, Environment(python, made_by_uv=tool == "uv"))
         extras = [normalize(name) for text in arguments.values("extra", "extras", "E") for name in text.split()]
         install_project(step, environment, _LOCKS[tool], None if arguments.has("all-extras") else extras)
     elif verb in ("sync", "install", "add", "remove", "update"):

@@ -57,6 +57,7 @@ class Environment:
     python: str | None = None
     holds: str = ""  # a pattern for the packages that may be there without having been named
     system_headers: bool = False  # its Python.h would come from the distribution
+    made_by_uv: bool = False  # so it has no pip
     entries: dict[str, Entry] = field(default_factory=dict)
     extra_indexes: tuple[str, ...] = ()
     steps: tuple[InstallStep, ...] = ()

@@ -37,7 +37,7 @@ class Installer:
 
 def installer_for(snapshot: Snapshot, shell: Shell) -> Installer:
     interpreter = snapshot.interpreter
-    python = interpreter.executable if snapshot.origin in ("live", "image") else None
+    python = interpreter.executable if snapshot.origin == "live" or shell.dockerfile else None
     # uv sees only the environment's own folder, and would install a second copy of what is inherited.
     inherits = any(package.place in ("base", "user-site") for package in snapshot.active.values())
     uv = interpreter.manager == "uv" or (interpreter.has_pip is False and "uv" in interpreter.tools)

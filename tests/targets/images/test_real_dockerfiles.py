@@ -1,6 +1,6 @@
-"""The verdict on a Dockerfile, against what buildah builds from it. Needs what test_real_images.py needs, and Debian's mirror.
+"""The verdict on a Dockerfile, against what buildah builds from it.
 
-No registry is used: a debootstrap with Python stands in for debian:12-slim.
+It needs what test_real_images.py needs, and apt. A debootstrap with Python stands in for debian:12-slim.
 """
 
 import re
@@ -13,7 +13,8 @@ from tests.targets.images.test_real_images import builder, run  # noqa: F401
 
 pytestmark = pytest.mark.on_request
 
-BASE = "FROM base\nENV PATH=/usr/bin:/bin:/usr/sbin\nRUN printf '[install]\\nno-index=1\\nfind-links=/wheels' >/etc/pip.conf"
+BASE = "FROM base\nENV PATH=/usr/bin:/usr/sbin\n"
+BASE += "RUN printf '[install]\\nno-index=1\\nfind-links=/wheels' >/etc/pip.conf"
 START = "FROM debian:12-slim AS start\nRUN python3 -m venv /v\nENV PATH=/v/bin:$PATH\n"
 APT = "RUN apt-get update && apt-get install -y --no-install-recommends"
 OPENCV = "RUN pip install opencv-python==4.10.0.84\n"
@@ -25,11 +26,15 @@ CASES = {
     "libgl-and-glib": (f"{OPENCV}{APT} libgl1 libglib2.0-0", "cv2"),
     "no-libgomp": ("RUN pip install lightgbm==4.5.0", "lightgbm"),
     "libgomp-left-in-the-first-stage": (
-        f"{APT} libgomp1 && pip install lightgbm==4.5.0\nFROM debian:12-slim\nCOPY --from=start /v /v\nENV PATH=/v/bin:$PATH",
+        f"{APT} libgomp1 && pip install lightgbm==4.5.0\n"
+        "FROM debian:12-slim\nCOPY --from=start /v /v\nENV PATH=/v/bin:$PATH",
         "lightgbm",
     ),
     "clash": ("COPY pins.txt .\nRUN pip install -r pins.txt", "pandas"),
-    "a-later-step-moves-numpy": ("COPY pins.txt .\nRUN pip install -r pins.txt\nRUN pip install scipy==1.10.1", "pandas"),
+    "a-later-step-moves-numpy": (
+        "COPY pins.txt .\nRUN pip install -r pins.txt\nRUN pip install scipy==1.10.1",
+        "pandas",
+    ),
     "branch-not-taken": (
         'ARG NEW=0\nRUN pip install pandas==1.5.3 "numpy<2"; if [ $NEW = 1 ]; then pip install numpy==2.0.2; fi',
         "pandas",
@@ -66,8 +71,15 @@ def test_an_error_is_reported_if_and_only_if_the_image_fails(debian, doctor, nam
 @pytest.mark.parametrize(
     "packages",
     [
-        "git git-lfs curl wget gnupg unzip vim tmux sudo locales jq rsync openssh-client make ninja-build python3-venv",
-        "libsm6 libxext6 libxrender-dev libsndfile1 libpq-dev libssl-dev libjpeg-dev libaio-dev aria2 supervisor",
+        "git git-lfs curl wget ca-certificates gnupg2 dirmngr unzip zip bzip2 xz-utils zstd nano less htop tmux "
+        "screen sudo tini dumb-init gosu locales tzdata jq rsync procps psmisc net-tools iputils-ping iproute2 "
+        "openssh-client zsh tree file vim lsb-release apt-utils apt-transport-https netcat-openbsd aria2 supervisor "
+        "make ninja-build patchelf ccache autoconf automake python3-venv python3-distutils python3-setuptools "
+        "python3-wheel python-is-python3 libsm6 libxext6 libxrender-dev libsndfile1-dev libpq-dev libssl-dev "
+        "libffi-dev libjpeg-dev libpng-dev libbz2-dev liblzma-dev libsqlite3-dev libreadline-dev libaio-dev "
+        "libnuma-dev libc6-dev zlib1g-dev numactl libmagic1 ",
+        *("libgl-dev libgl1-mesa-dev", "libglib2.0-dev pkg-config software-properties-common", "libtool"),
+        "sox libsox-dev poppler-utils tesseract-ocr espeak-ng libegl1 libosmesa6 openssh-server libportaudio2 libzbar0",
         *("libgl1", "libglib2.0-0", "gcc", "build-essential", "cmake", "python3-pip", "python3-dev", "ffmpeg"),
     ],
 )

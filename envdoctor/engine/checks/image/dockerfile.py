@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from envdoctor.data.images import library_needs
 from envdoctor.data.libraries import general_subject
 from envdoctor.engine.checks.native.missing import headless_fix, system_packages
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import PROJECT, Evidence, Finding
+from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
 from envdoctor.model.fixes import Fix
 from envdoctor.model.image import DockerfileFacts, SourceBuild
 from envdoctor.model.snapshot import Snapshot
@@ -92,11 +92,12 @@ def place_in_dockerfile(snapshot: Snapshot, findings: Sequence[Finding]) -> list
     for finding in doubtful:
         names = listed(sorted(kept.intersection(finding.subjects)))
         skip(f"the newest {names} has a fault ({finding.rule}), but an earlier step may have installed another release")
-    return [_placed(finding, facts) for finding in findings if finding not in doubtful]
+    lines = {line.name: line.location for file in snapshot.project_files for line in file.requirements}
+    return [_placed(finding, facts, lines) for finding in findings if finding not in doubtful]
 
 
-def _placed(finding: Finding, facts: DockerfileFacts) -> Finding:
-    location = finding.location or facts.start
+def _placed(finding: Finding, facts: DockerfileFacts, lines: Mapping[str, Location]) -> Finding:
+    location = finding.location or next((lines[name] for name in finding.affects if name in lines), facts.start)
     finding = replace(
         finding, location=location, evidence=(Evidence("line", str(location), location), *finding.evidence)
     )
