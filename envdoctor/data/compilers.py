@@ -8,6 +8,7 @@ from typing import Any
 
 from envdoctor.data.tables import table
 from envdoctor.model.needs import Need
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.text import unique
 
@@ -46,6 +47,14 @@ def included_headers(source: str) -> list[str]:
     return headers
 
 
+def cached_source(snapshot: Snapshot, need: Need) -> str | None:
+    """Return the file whose functions Numba caches: one of the package's, or the one that asks for it."""
+    package = snapshot.package(need.package)
+    if module := need.constant("module"):
+        return f"{package.location}/{module}" if package and package.location else None
+    return need.chain[-1].path if need.chain and need.chain[-1].path.endswith(".py") else None
+
+
 def compiles_cuda(need: Need) -> bool | None:
     """Return whether an extension has sources for nvcc. `None`: only on some runs."""
     if need.constant("with_cuda") == "False":
@@ -54,6 +63,6 @@ def compiles_cuda(need: Need) -> bool | None:
         empty = [value in ("None", "") for value in inline.values]
         return False if inline.exact and all(empty) else None if any(empty) or not empty else True
     sources = need.argument("sources")
-    if sources and any(value.endswith(CUDA_SUFFIXES) for value in sources.values):
-        return True if sources.always else None
+    if sources and (names := [value for value in sources.values if value.endswith(CUDA_SUFFIXES)]):
+        return True if sources.always and any("*" not in name for name in names) else None
     return False

@@ -6,7 +6,7 @@ from envdoctor.model.calls import CallCondition, CallFault, CallStep
 from envdoctor.util.records import frozen
 
 # The kinds of need that are judged against a toolchain.
-COMPILING = ("inductor", "triton", "extension", "c-extension", "nvcc", "xla", "cuda-headers", "nvvm")
+COMPILING = ("inductor", "triton", "extension", "c-extension", "nvcc", "xla", "cuda-headers", "nvvm", "numba-cache")
 
 
 @frozen

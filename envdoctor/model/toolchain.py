@@ -6,6 +6,9 @@ from typing import Literal
 
 from envdoctor.util.records import frozen
 
+# What a compiler may be installed without: g++, the C library's headers, binutils, and clang's OpenMP.
+Lack = Literal["cc1plus", "stdlib.h", "as", "ld", "omp.h"]
+
 
 @frozen
 class Tool:
@@ -22,7 +25,7 @@ class Tool:
     family: Literal["gcc", "clang"] | None = None
     version: str | None = None
     conda: bool = False  # a compiler that brings its own C library, and searches its environment
-    lacks: tuple[Literal["cc1plus", "stdlib.h"], ...] = ()  # gcc without g++, or without the C library's headers
+    lacks: tuple[Lack, ...] = ()
 
     @property
     def works(self) -> bool:
@@ -69,6 +72,7 @@ class BuildCache:
     warm: tuple[str, ...] = ()  # the entries that hold a compiled library, a few at most
     locks: tuple[str, ...] = ()  # lock files that block a build, and that no process here has open
     spare: str | None = None  # a folder that would do in its place
+    serves: str | None = None  # the file whose code it holds, where that decides its place
 
 
 @frozen

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from envdoctor.data.compilers import cached_source
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.toolchain import BuildCache, Tool, Toolchain
 from envdoctor.probes.program_variables import ProgramVariables
 from envdoctor.probes.toolchain import users
-from envdoctor.probes.toolchain.caches import probe_cache, probe_folder
+from envdoctor.probes.toolchain.caches import probe_cache, probe_folder, probe_numba_cache
 from envdoctor.probes.toolchain.search import Search
 from envdoctor.probes.toolchain.toolkits import probe_toolkits
 
@@ -91,5 +92,7 @@ def _caches(search: Search, needs: Sequence[Need]) -> Iterator[BuildCache]:
     caches = list(filter(None, (probe_cache(search, name) for name in dict.fromkeys(names))))
     for folder in dict.fromkeys(filter(None, (need.constant("build_directory") for need in needs))):
         caches.append(probe_folder(search, folder, search.absolute(folder)))
+    sources = (cached_source(search.snapshot, need) for need in needs if need.kind == "numba-cache")
+    caches += filter(None, (probe_numba_cache(search, source) for source in dict.fromkeys(sources) if source))
     blocking = any(cache.locks for cache in caches) and users.locks_by_file(search)
     return (cache if blocking else replace(cache, locks=()) for cache in caches)

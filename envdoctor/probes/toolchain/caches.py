@@ -41,6 +41,16 @@ def probe_cache(search: Search, name: str) -> BuildCache | None:
     return replace(cache, spare=_spare(search, name))
 
 
+def probe_numba_cache(search: Search, source: str) -> BuildCache | None:
+    """Numba takes the first that it can write to: the variable's folder, the source's own, and the user's."""
+    cache = probe_cache(search, "numba")
+    if cache is None:
+        return None
+    others = (f"{os.path.dirname(source)}/__pycache__", _default(search, "{cache}/numba")[0] or "/")
+    faults = (cache.fault, *(_fault(nearest_existing(folder)) for folder in others))
+    return replace(cache, serves=source, fault=cache.fault if {None, "noexec"}.isdisjoint(faults) else None)
+
+
 def probe_folder(search: Search, name: str, path: str, via: str | None = None) -> BuildCache:
     nearest = nearest_existing(path)
     entries = _entries(path)

@@ -6,18 +6,19 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Literal
 
-from envdoctor.model.files import FileView, entries, kind_of
+from envdoctor.model.files import FileView, entries, kind_of, read_text
 from envdoctor.model.machine import Machine
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.toolchain import Tool
+from envdoctor.model.toolchain import Lack, Tool
 from envdoctor.probes.system.search_paths import search_path
 from envdoctor.specs.versions import numbers
 
 _GCC = re.compile(r"(?:^|-)(?:gcc|g\+\+|cc|c\+\+)(?:-(\d[\d.]*))?$")
 _CLANG = re.compile(r"clang(?:\+\+)?(?:-(\d+))?$")
 _RELEASE = b"Cuda compilation tools, release "
+_BINUTILS: tuple[Lack, ...] = ("as", "ld")
+_MAX_DRIVER_BYTES = 8 << 20
 _FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 _SYSTEM_INCLUDES = ("/usr/local/include", "/usr/include")
 
@@ -88,22 +89,37 @@ class Search:
         name, prefix = posixpath.basename(real), posixpath.dirname(posixpath.dirname(real))
         if found := _CLANG.search(name):
             llvm = re.search(r"llvm-?(\d+)", real)
-            return replace(tool, family="clang", version=found[1] or (llvm[1] if llvm else None))
+            own = [f"{prefix}/lib/clang/{one}/include" for one in entries(self.view, f"{prefix}/lib/clang")]
+            folders = (*own, f"{prefix}/include", *self.include_folders())
+            without = bool(own) and not self.first(f"{folder}/omp.h" for folder in folders)
+            version = found[1] or (llvm[1] if llvm else None)
+            return replace(tool, family="clang", version=version, lacks=("omp.h",) if without else ())
         if not (found := _GCC.search(name)) or not (homes := self._gcc_folders(prefix, name, found[1])):
             return tool
         majors = {numbers(posixpath.basename(home))[0] for home in homes}
         version = max(map(posixpath.basename, homes), key=numbers) if len(majors) == 1 else None
-        lacks: list[Literal["cc1plus", "stdlib.h"]] = []
+        lacks: list[Lack] = []
         if self.first(f"{home}/cc1" for home in homes) and not self.first(f"{home}/cc1plus" for home in homes):
             lacks.append("cc1plus")
         if prefix in ("/usr", "/") and not self.first(f"{one}/stdlib.h" for one in self.include_folders(cpp=False)):
             lacks.append("stdlib.h")
+        if prefix in ("/usr", "/"):
+            lacks += (one for one in _BINUTILS if not self._finds(real, homes, one))
         return replace(tool, family="gcc", version=version, conda="-conda" in name, lacks=tuple(lacks))
 
     def versioned_compilers(self) -> list[Tool]:
         """Return the other releases of g++ on PATH, one of which nvcc may accept."""
         names = {name for folder in self._path for name in entries(self.view, folder) if name.startswith("g++-")}
         return [self.program(name) for name in sorted(names, key=lambda name: numbers(name[4:]), reverse=True)]
+
+    def _finds(self, gcc: str, homes: list[str], name: str) -> bool:
+        """Whether the system's gcc finds a program of binutils: on PATH, in its folders, or where it was told to."""
+        targets = {home.split("/")[-2] for home in homes}
+        own = (*homes, *(f"/usr/{target}/bin" for target in targets), *self.folders("COMPILER_PATH"))
+        if any(self.program(one, before=own).works for one in (name, *(f"{target}-{name}" for target in targets))):
+            return True
+        text = read_text(self.view, gcc, _MAX_DRIVER_BYTES) or ""
+        return f"--with-{name}=" in text and bool(self.first([f"/usr/bin/{name}"]))
 
     def _gcc_folders(self, prefix: str, name: str, version: str | None) -> list[str]:
         """Return the folders of a gcc's own programs and libraries, each named for its version."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator
@@ -16,8 +17,11 @@ from envdoctor.probes.system.search_paths import system_folders
 from envdoctor.probes.toolchain.search import Search, cuda_version_in
 from envdoctor.probes.toolchain.toolkits import cached_libraries, linker_folders, usual_homes, with_targets
 from envdoctor.specs.versions import dotted, numbers
+from envdoctor.util.text import unique
 
 MAX_SOURCE_BYTES = 1 << 18
+MAX_SOURCES = 20
+_SOURCE = re.compile(r"\.(cu|cpp|cc|cxx)$")
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 
 
@@ -136,11 +140,20 @@ def with_includes(search: Search, need: Need) -> Need:
         return need
     starts = dict.fromkeys((search.absolute("."), posixpath.dirname(need.chain[-1].path)))
     folders = [folder for start in starts for folder in (start, *(f"{start}/{one}" for one in sources.values))]
+    paths = [path for name in sources.values if _SOURCE.search(name) for path in _files(search, folders, name)]
     found: dict[str, list[str]] = {"cuda_includes": [], "cpp_includes": []}
-    for name in sources.values:
-        if re.search(r"\.(cu|cpp|cc|cxx)$", name):
-            path = search.first(posixpath.join(folder, name) for folder in folders)
-            text = read_text(search.view, path, MAX_SOURCE_BYTES) if path else None
-            found["cuda_includes" if name.endswith(CUDA_SUFFIXES) else "cpp_includes"] += included_headers(text or "")
-    added = (Argument(name, tuple(dict.fromkeys(headers))) for name, headers in found.items() if headers)
-    return replace(need, arguments=(*need.arguments, *added))
+    for path in paths[:MAX_SOURCES]:
+        headers = included_headers(read_text(search.view, path, MAX_SOURCE_BYTES) or "")
+        found["cuda_includes" if path.endswith(CUDA_SUFFIXES) else "cpp_includes"] += headers
+    matched = replace(sources, values=unique((*sources.values, *map(posixpath.basename, paths[:MAX_SOURCES]))))
+    added = (Argument(name, unique(headers)) for name, headers in found.items() if headers)
+    return replace(need, arguments=(*(matched if one is sources else one for one in need.arguments), *added))
+
+
+def _files(search: Search, folders: list[str], name: str) -> list[str]:
+    """Return the files of a name or a pattern, in the first of the folders that has any. It may end an f-string."""
+    for path in (name, *(f"{folder}/{name}" for folder in folders)):
+        folder, pattern = posixpath.split(posixpath.normpath(path))
+        if folder.startswith("/") and (names := fnmatch.filter(sorted(entries(search.view, folder)), pattern)):
+            return [f"{folder}/{one}" for one in names]
+    return []

@@ -23,6 +23,7 @@ _JUDGES: dict[str, Callable[[Snapshot, Toolchain, Need], Iterator[Fault]]] = {
     "xla": kernels.xla_faults,
     "cuda-headers": kernels.cuda_header_faults,
     "nvvm": kernels.nvvm_faults,
+    "numba-cache": kernels.numba_cache_faults,
     "extension": extensions.extension_faults,
     "c-extension": extensions.c_extension_faults,
     "nvcc": extensions.nvcc_faults,

@@ -25,7 +25,8 @@ _FAULTS = {
 }
 
 
-def cache_faults(snapshot: Snapshot, cache: BuildCache | None) -> Iterator[Fault]:
+def cache_faults(snapshot: Snapshot, cache: BuildCache | None, *, maps: bool = True) -> Iterator[Fault]:
+    """Yield what is wrong with a cache. Unless the program `maps` libraries from it, noexec does no harm."""
     if cache is None:
         return
     row = compiler_table("caches").get(cache.name, {"title": "the build_directory", "variables": {}, "maps": True})
@@ -37,12 +38,12 @@ def cache_faults(snapshot: Snapshot, cache: BuildCache | None) -> Iterator[Fault
             message = f"{row['title']} is named for the user, and this user id has no name"
             fix = Fix("Set USER to any name.", (SetVariable("USER", "user"),))
             yield fault("compile-cache", (*subjects, "USER"), message, "getpwuid(): uid not found", fix, always=True)
-    elif cache.fault and (cache.fault != "noexec" or row.get("maps")):
+    elif cache.fault and (cache.fault != "noexec" or (maps and row.get("maps"))):
         state, error = _FAULTS[cache.fault]
         yield fault("compile-cache", subjects, f"{what} {state}", error, fix, always=cache.fault == "noexec")
     elif cache.free_bytes is not None and cache.free_bytes < LITTLE_ROOM:
         free = f"{cache.free_bytes >> 20} MiB" if cache.free_bytes >> 20 else f"{cache.free_bytes >> 10} KiB"
-        when = None if cache.free_bytes <= row.get("least", NO_ROOM) else "the build takes more room than that"
+        when = None if cache.free_bytes <= NO_ROOM else "the build takes more room than that"
         yield fault("compile-cache", subjects, f"{what} has {free} free", "No space left on device", fix, when=when)
     elif cache.network and needs_of(snapshot, "process-group"):
         message = f"{what} is on a network file system ({cache.network}), where ranks race for the same files"

@@ -95,6 +95,8 @@ def _cuda_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: 
         if chosen and compares == "deepspeed" and torch.build.cuda:  # its ops for the CPU use a toolkit if there is one
             yield from toolkit.torch_faults(snapshot, chosen, torch.build.cuda, compares)
         return
+    if device is None and not links and (torch.vendor is None or torch.vendor.has_gpu(snapshot) is False):
+        return  # such sources are added where there is a GPU
     for one in _with_cuda(snapshot, toolchain, need, builder, torch):
         yield one._replace(when=one.when or _SOME_RUNS) if device is None and not links else one
 

@@ -51,6 +51,10 @@ def compiler_faults(
     elif cpp and "cc1plus" in tool.lacks:
         message = f"{who} compiles C++ with {tool.path}, which is installed without g++"
         yield fault("missing-compiler", ("compiler",), message, "cannot execute 'cc1plus'", cure)
+    elif lacking := next((name for name in ("as", "ld") if name in tool.lacks), None):
+        message = f"{who} compiles with {tool.path}, which runs {lacking}, and that is not on PATH"
+        fix = Fix("Put /usr/bin on PATH, or install binutils.")
+        yield fault("missing-compiler", ("compiler", "PATH", "binutils"), message, f"cannot execute '{lacking}'", fix)
     elif "stdlib.h" in tool.lacks:
         message = f"{who} compiles with {tool.path}, which is installed without the C library's headers"
         yield fault(
@@ -77,15 +81,11 @@ def standard_faults(snapshot: Snapshot, who: str, tool: Tool | None, *, with_hea
         yield fault("compiler-version", ("compiler", "torch"), message, error, fix)
 
 
-def python_header_faults(
-    snapshot: Snapshot, toolchain: Toolchain, who: str, when: str | None = None
-) -> Iterator[Fault]:
+def python_header_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterator[Fault]:
     if (header := toolchain.tool("Python.h")) and not header.path:
         message = f"{who} needs Python's headers, and {header.asked or 'this Python'} has no Python.h"
         error = "fatal error: Python.h: No such file or directory"
-        yield fault(
-            "missing-build-tool", ("python", "compiler"), message, error, cures.python_header_cure(snapshot), when=when
-        )
+        yield fault("missing-build-tool", ("python", "compiler"), message, error, cures.python_header_cure(snapshot))
 
 
 def ninja_faults(snapshot: Snapshot, toolchain: Toolchain, who: str, error: str) -> Iterator[Fault]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
-from envdoctor.data.compilers import compiler_table, triton_release
+from envdoctor.data.compilers import cached_source, compiler_table, triton_release
 from envdoctor.data.cuda import wheel_of
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.checks.calls.needs import needs_of
@@ -49,7 +49,10 @@ def inductor_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Ite
 
 def triton_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
     cache = toolchain.cache(need.constant("cache") or "triton")
-    faults = [*_triton_faults(snapshot, toolchain, "Triton"), *cache_faults(snapshot, cache)]
+    is_launched = need.constant("launches") != "False"
+    faults = [*(_triton_faults(snapshot, toolchain, "Triton") if is_launched else ())]
+    faults += cache_faults(snapshot, cache, maps=is_launched)
+    faults += () if is_launched else _ptxas_faults(snapshot, toolchain, [])
     yield from unless_cached(faults) if cache and cache.warm else faults
 
 
@@ -99,6 +102,17 @@ def nvvm_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterato
             return
 
 
+def numba_cache_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
+    for cache in toolchain.caches:
+        if cache.name == "numba" and cache.fault and cache.serves == cached_source(snapshot, need):
+            message = f"Numba can write its cache neither beside {cache.serves} nor to {cache.path}"
+            error, fix = (
+                "RuntimeError: cannot cache function: no locator available",
+                cures.cache_cure(snapshot, "numba"),
+            )
+            yield fault("compile-cache", ("NUMBA_CACHE_DIR", "build-cache"), message, error, fix)
+
+
 def _runs_on_gpu(snapshot: Snapshot) -> bool | None:
     torch = framework_build(snapshot, "torch")
     if torch is None or torch.build.accelerator not in ("cpu", "cuda", "rocm"):
@@ -117,6 +131,10 @@ def _cpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
     error = "Compiler: cl is not found" if windows else "InvalidCxxCompiler: No working C++ compiler found"
     yield from host.compiler_faults(snapshot, "torch.compile", tool, error, cpp=True)
     yield from host.standard_faults(snapshot, "torch.compile", tool, with_headers=False)
+    if tool and "omp.h" in tool.lacks:
+        fix = Fix("Install clang's OpenMP (libomp-dev on Debian, llvm-openmp on conda-forge), or point CXX at g++.")
+        message = f"torch.compile uses OpenMP, and {tool.path} has no omp.h"
+        yield fault("missing-compiler", ("compiler", "openmp", "CXX"), message, "'omp.h' file not found", fix)
     cache = toolchain.cache("inductor")
     headers = host.python_header_faults(snapshot, toolchain, "torch.compile")
     yield from unless_cached(headers) if cache and cache.warm else headers
@@ -166,12 +184,12 @@ def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterat
         yield from host.setuptools_faults(snapshot, snapshot.label("triton"))
     torch = framework_build(snapshot, "torch")
     if torch is None or torch.build.accelerator == "cuda":
-        yield from _ptxas_faults(snapshot, toolchain)
+        yield from _ptxas_faults(snapshot, toolchain, cuda.capabilities(snapshot))
         yield from _libcuda_faults(snapshot, toolchain)
 
 
-def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
-    row, gpus = triton_release(snapshot.version("triton")), cuda.capabilities(snapshot)
+def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain, gpus: list[tuple[int, ...]]) -> Iterator[Fault]:
+    row = triton_release(snapshot.version("triton"))
     second = numbers(row.get("second_ptxas_from"))
     if not row and gpus and toolchain.tool("triton:ptxas-blackwell") not in (None, Tool("triton:ptxas-blackwell")):
         return  # it is not known which of the two this release runs
@@ -202,7 +220,7 @@ def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
             "Point TRITON_PTXAS_PATH at the ptxas of a toolkit that knows this GPU, or use a later torch."
         )
         yield fault("cuda-architectures", (*subjects, "gpu"), message, error, fix)
-    elif version and cuda.driver_runs(dotted(version), snapshot) is False:
+    elif gpus and version and cuda.driver_runs(dotted(version), snapshot) is False:
         message = f"{label}, and the driver runs no code of CUDA {version[0]}"
         fix = unset or Fix("Update the driver, or point Triton at the ptxas of a toolkit that the driver supports.")
         when = None if tool.asked else "torch does not bring an older ptxas"
