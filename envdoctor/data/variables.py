@@ -31,9 +31,11 @@ class VariableRow:
     unless_source: str | None = None
     local: bool = False
     empty: bool = False
+    unset: bool = False
     accepts: str | None = None
     expects: str | None = None
     choices: str | None = None
+    any_case: bool = False
     requires: Mapping[str, Sequence[str]] = field(default_factory=dict)
     judge: str | None = None
     error: str | None = None

@@ -12,3 +12,4 @@ class Installed:
     snapshot: Snapshot
     roots: tuple[Root, ...] = ()  # the heaviest first, without their steps
     reach: Reach | None = None  # None where there is no program
+    variables: tuple[str, ...] = ()  # starts of the names that are worth judging, so that most checks judge none

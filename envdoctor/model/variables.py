@@ -12,7 +12,7 @@ from envdoctor.util.records import frozen
 @frozen
 class VariableFault:
     name: str
-    value: str  # of an address, only the scheme
+    value: str | None  # of an address, only the scheme. None: the fault is that it is not set
     package: str  # who reads it
     problem: str  # a clause, such as "jaxlib 0.10.2 has no flag --xla_foo"
     error: str | None = None  # a part of what the user will see

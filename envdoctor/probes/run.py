@@ -18,6 +18,7 @@ from envdoctor.model.needs import COMPILING
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, System
 from envdoctor.model.texts import map_texts
+from envdoctor.model.variables import VariableFault
 from envdoctor.probes.cache.store import cached
 from envdoctor.probes.cache.tracking import TrackingVariables, TrackingView
 from envdoctor.probes.changes import probe_changes
@@ -28,7 +29,6 @@ from envdoctor.probes.limits import probe_limits
 from envdoctor.probes.project import probe_project
 from envdoctor.probes.project.own_code import probe_own_code
 from envdoctor.probes.system import probe_system
-from envdoctor.probes.variables import probe_variables
 from envdoctor.skips import guarded
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.text import listed
@@ -42,10 +42,12 @@ def collect(
     import_tests: ImportTestOptions | None = None,
     cache: bool = False,
     temporary: bool = False,
+    toolchain: bool = False,
 ) -> Snapshot:
     """The interpreter, the system and the driver are asked afresh every time. Only the slow probes are cached.
 
-    A `temporary` environment uses what the cache shares between environments, and gets no entry of its own.
+    A `temporary` environment uses what the cache shares between environments, and gets no entry of its own. With
+    `toolchain`, that is probed though nothing is known to need it.
     """
     own_entry = cache and not temporary
     skipped: list[Skipped] = []
@@ -62,6 +64,7 @@ def collect(
     def probe() -> Installed:
         from envdoctor.data.needs import need_rows, ordinary_needs
         from envdoctor.probes.installed import probe_installed  # a cached run never needs those probes
+        from envdoctor.probes.variables import watched_variables
 
         variables = TrackingVariables(machine.variables, view.asked["variable"])
         watched = replace(machine, view=view, variables=variables)
@@ -70,7 +73,8 @@ def collect(
             found = replace(result.snapshot, skipped=(*result.snapshot.skipped, *_unreadable(view, interpreter)))
             found = replace(found, needs=(*(found.needs or ()), *ordinary_needs(need_rows(), found, variables.get)))
             # Neither the cache nor a printed command may hold credentials.
-            return replace(result, snapshot=map_texts(found, hide_url_credentials))
+            result = replace(result, snapshot=map_texts(found, hide_url_credentials))
+            return replace(result, variables=watched_variables(view, result, interpreter))
 
     crashed = any(item.crashed for item in skipped)
     if own_entry and (machine.live or machine.foreign) and not crashed:
@@ -98,16 +102,24 @@ def collect(
     )
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
     installed = replace(installed, snapshot=snapshot)
-    if any(need.kind in COMPILING for need in snapshot.needs or ()):
+    if toolchain or any(need.kind in COMPILING for need in snapshot.needs or ()):
         snapshot = guarded("toolchain", partial(_with_toolchain, machine, installed), snapshot, skipped)
         installed = replace(installed, snapshot=snapshot)
-    faults = guarded("variables", partial(probe_variables, machine, installed), None, skipped)
+    faults = guarded("variables", partial(_variable_faults, machine, installed), None, skipped)
     limits = guarded("limits", partial(probe_limits, machine, installed), None, skipped)
     snapshot = replace(snapshot, variable_faults=faults, limits=limits)
     tested = None
     if import_tests:
         tested = guarded("proof", partial(_run, machine, installed, import_tests, progress), None, skipped)
     return replace(snapshot, project_files=files, changes=changes, import_tests=tested, skipped=tuple(skipped))
+
+
+def _variable_faults(machine: Machine, installed: Installed) -> tuple[VariableFault, ...]:
+    if not any(name.startswith(installed.variables) for name in ("", *machine.variables)):
+        return ()
+    from envdoctor.probes.variables import probe_variables
+
+    return probe_variables(machine, installed)
 
 
 def _with_toolchain(machine: Machine, installed: Installed) -> Snapshot:

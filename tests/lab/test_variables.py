@@ -59,7 +59,10 @@ CASES = {
     "import httpx\nhttpx.Client(verify=False)": "SSL_CERT_FILE=absent.pem",
     "import huggingface_hub.constants": "HF_HUB_DOWNLOAD_TIMEOUT=60s\nHF_HUB_ETAG_TIMEOUT=\nHF_HUB_ETAG_TIMEOUT=5",
     "import huggingface_hub\nhuggingface_hub.hf_hub_download('some/model', 'config.json')": "HF_HUB_OFFLINE=1",
-    DATASET: "HF_HOME=/dev/null/hf HF_HUB_OFFLINE=1\nHF_DATASETS_CACHE=new/folder HF_HUB_OFFLINE=1",
+    DATASET: """
+        HF_HUB_OFFLINE=1 HF_HOME=/dev/null/hf
+        HF_HUB_OFFLINE=1 XDG_CACHE_HOME=/dev/null
+        HF_HUB_OFFLINE=1 HF_DATASETS_CACHE=new/folder""",
     "import wandb\nwandb.init()": "WANDB_MODE=off\nWANDB_MODE=disabled",
     "import jax": """
         JAX_ENABLE_X64=maybe
@@ -91,6 +94,9 @@ CASES = {
         PYTORCH_ALLOC_CONF=expandable_segments=True
         PYTORCH_CUDA_ALLOC_CONF=expandable_segments:true GLOO_SOCKET_IFNAME=ib7""",
     GLOO: "GLOO_SOCKET_IFNAME=lo,ib7\nGLOO_SOCKET_IFNAME=lo NCCL_SOCKET_IFNAME=ib7\nGLOO_DEVICE_TRANSPORT=tcp",
+    "import torch.distributed\ntorch.distributed.init_process_group('gloo')": """
+        RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1
+        RANK=0 WORLD_SIZE=1 MASTER_ADDR=127.0.0.1 MASTER_PORT=tcp://127.0.0.1:80""",
     LOADER: f"TMPDIR={'long' * 20}",
     "import accelerate": "ACCELERATE_LOG_LEVEL=verbose",
     "import keras": "KERAS_BACKEND=pytorch\nKERAS_BACKEND=jax\nKERAS_BACKEND=openvino",

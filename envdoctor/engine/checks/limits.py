@@ -15,7 +15,8 @@ from envdoctor.model.variables import Limits
 MIB = 1 << 20
 DOCKER_SHM = 64 * MIB
 SMALL_SHM = 256 * MIB  # two workers hold four batches, and 128 images of 224 by 224 are 74 MiB
-WORKING_ROOM = 1024 * MIB  # beside its libraries, JAX did not compute in 650 MiB on two CPUs; threads take more
+WORKING_ROOM = 1280 * MIB  # beside its libraries; importing TensorFlow takes nearly that
+THREAD_ROOM = 72 * MIB  # a stack and an arena of malloc, for each CPU
 ENOUGH_LOCKED = 1024 * MIB
 FEW_FILES = 128
 
@@ -62,7 +63,7 @@ def address_space(snapshot: Snapshot) -> Iterator[Finding]:
     gpu_memory = sum(one.memory_mib or 0 for one in snapshot.gpu.devices or () if on_gpu and not one.hidden) * MIB
     if largest.size > limit and largest.certain:
         message = f"{label} cannot be imported: its libraries take {largest.size // MIB} MiB of address space."
-    elif largest.size + WORKING_ROOM + gpu_memory > limit:
+    elif largest.size + WORKING_ROOM + THREAD_ROOM * (snapshot.system.cpu_count or 1) + gpu_memory > limit:
         users = "its threads and CUDA" if gpu_memory else "its threads"
         message = f"{label} can run out of address space: its libraries take {largest.size // MIB} MiB, before {users}."
     else:

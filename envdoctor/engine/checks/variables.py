@@ -23,13 +23,15 @@ def refused_variables(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _finding(fault: VariableFault, snapshot: Snapshot) -> Finding:
     set_at = fault.set_at and Location(short_path(snapshot, fault.set_at.path), fault.set_at.line)
-    evidence = [Evidence("set", f"{fault.name}={shlex.quote(fault.value)}{f' ({set_at})' if set_at else ''}", set_at)]
+    where = f" ({set_at})" if set_at else ""
+    is_set = fault.value is not None
+    evidence = [Evidence("set", f"{fault.name}={shlex.quote(fault.value or '')}{where}", set_at)] if is_set else []
     evidence += [Evidence("error", fault.error)] if fault.error else []
     finding = Finding(
         "refused-variable",
         "error",
         (fault.name, *filter(None, (fault.install, PROJECT if set_at else None))),
-        f"{fault.name} has a value that does not work: {fault.problem}",
+        f"{fault.name} {'is wrong' if is_set else 'is not set'}: {fault.problem}",
         evidence=tuple(evidence),
         fix=_fix(fault, set_at),
         causes=(Cause("setting", (fault.name,)), *_shared_causes(fault, snapshot)),
@@ -60,6 +62,8 @@ def _shared_causes(fault: VariableFault, snapshot: Snapshot) -> Iterator[Cause]:
 def _fix(fault: VariableFault, set_at: Location | None) -> Fix:
     if set_at:
         return Fix(f"At {set_at}, set it to {fault.instead!r}." if fault.instead else f"Remove the line at {set_at}.")
+    if fault.value is None and not fault.instead:
+        return Fix(f"Set {fault.name}.")
     change = f"Set {fault.name} to {shlex.quote(fault.instead)}" if fault.instead else f"Unset {fault.name}"
     summary = f"{change}, or install {fault.install}." if fault.install else f"{change}."
     alternatives = (Fix(f"Install {fault.install}.", (Install(fault.install),)),) if fault.install else ()

@@ -50,10 +50,18 @@ def _predicts(finding: Finding, tests: list[FailedTest]) -> bool:
     return any(test.attempt.name in finding.modules and test.attempt.role != "kernel" for test in tests)
 
 
+def is_bad_setting_of(package: str, finding: Finding) -> bool:
+    """Whether a variable or a limit is known to stop the package."""
+    is_setting = any(cause.kind == "setting" for cause in finding.causes)
+    return is_setting and finding.severity == "error" and package in finding.affects
+
+
 def _match_score(finding: Finding, tests: list[FailedTest], observed: Finding) -> int:
     """How well a finding from the files explains the failure; 0 if it does not."""
     test, subjects = tests[0], set(finding.subjects)
     if test.attempt.role == "kernel":
+        if is_bad_setting_of(test.attempt.owner, finding):
+            return 2
         about_gpu = not GPU_SUBJECTS.isdisjoint(subjects)
         return int(about_gpu and test.attempt.owner in subjects and finding.at_least("warning"))
     if _predicts(finding, tests):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from envdoctor.data.smoke import smoke_tests
 from envdoctor.engine.checks.calls.needs import unmet
 from envdoctor.engine.import_tests.failures import FailedTest
-from envdoctor.engine.import_tests.joining import confirmed
+from envdoctor.engine.import_tests.joining import confirmed, is_bad_setting_of
 from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.import_tests import SmokeResult
@@ -62,6 +62,8 @@ def _match_score(finding: Finding, observed: Finding, test: FailedTest) -> int:
         return 4 if finding.severity == "error" else 3
     if about_need and same_place and finding.at_least(observed.severity):
         return 2
+    if is_bad_setting_of(test.attempt.owner, finding) and not finding.location:
+        return 1
     # The package does not even import, so every test of it fails.
     failing = {module.partition(".")[0] for module in finding.modules}
     package = test.snapshot.package(test.attempt.owner)

@@ -74,7 +74,7 @@ def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables) -> I
     doubt = f"the program's own value of {listed(unknown)} does not help" if unknown else None
     base = SmokeResult(test.program, test.title, (on_gpu or owners)[0], "cuda" if gpu else "cpu", when=doubt)
     if test.always:
-        if gpu or (test.always == "any" and any(build.package in owners for build in snapshot.builds)):
+        if gpu or test.always == "any":
             yield _Chosen(test, replace(base, need=next((one for one in needs if gpu or one.kind != "gpu"), None)))
         return
     seen = set()

@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from envdoctor.data.needs import needs_of
 from envdoctor.data.variables import VariableRow, variable_rows
+from envdoctor.model.files import FileView
 from envdoctor.model.imports import Reach
 from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.system import Interpreter
 from envdoctor.model.texts import map_texts
 from envdoctor.model.variables import VariableFault
 from envdoctor.probes.program_variables import Assignment, ProgramVariables
@@ -24,17 +27,34 @@ MAX_VALUE = 200
 _ADDRESS = re.compile(r"(?<!^module)://\S+")  # a host's name is private
 
 
+def watched_variables(view: FileView, installed: Installed, interpreter: Interpreter) -> tuple[str, ...]:
+    """Return the starts of the names that some row may judge here; "" if one may whatever is set."""
+    snapshot, program = replace(installed.snapshot, interpreter=interpreter), ProgramVariables(view, installed)
+    kinds = {need.kind for need in snapshot.needs or ()}
+    rows = [
+        row
+        for row in variable_rows()
+        if (not row.needs or row.ordinary or kinds.intersection(row.needs))
+        and _reader(row, snapshot)
+        and not (row.only_source and not program.mentions(row.only_source))
+    ]
+    always = any(row.unset or row.among(program.assignments) for row in rows)
+    return ("",) if always else tuple(sorted({name.rstrip("*") for row in rows for name in row.variables}))
+
+
 def probe_variables(machine: Machine, installed: Installed) -> tuple[VariableFault, ...]:
     snapshot, program = installed.snapshot, ProgramVariables(machine.view, installed)
     variables = program.applied_to(machine.variables)
     faults: dict[tuple[str, str], VariableFault] = {}
     for row in variable_rows():
         names = [name for name in row.among(variables) if variables[name] or row.empty]
+        if row.unset:
+            names = [name for name in row.variables if not variables.get(name)]
         package = _reader(row, snapshot) if names else None
         if not package or (row.local and not machine.live) or not _applies(row, variables, program):
             continue
         for name in names:
-            setting = Setting(name, variables[name], row, package, snapshot, machine, variables)
+            setting = Setting(name, variables.get(name, ""), row, package, snapshot, machine, variables)
             own = program.assignments.get(name)
             if own and own.is_default and name in machine.variables:
                 own = None
@@ -90,7 +110,7 @@ def _described(setting: Setting, refusal: Refusal, moment: VariableFault, own: A
     return replace(
         moment,
         name=setting.name,
-        value=_ADDRESS.sub("://…", setting.value)[:MAX_VALUE],
+        value=None if row.unset else _ADDRESS.sub("://…", setting.value)[:MAX_VALUE],
         package=setting.package,
         problem=refusal.problem,
         error=refusal.error or row.error,
@@ -112,13 +132,13 @@ def _moments(setting: Setting, reach: Reach | None, program: ProgramVariables) -
         yield _ALWAYS
     if moment := _on_import(tuple(row.on_import), snapshot, reach, program):
         yield moment
+    if row.builds and setting.has_gpu is False:
+        return
     if row.needs:
-        from envdoctor.data.needs import needs_of  # it reads a second table
-
         needs = needs_of(snapshot, *row.needs, gpu=setting.has_gpu)
         moments = filter(None, (_at_need(need, row.backend, setting.has_gpu) for need in needs))
         yield from sorted(moments, key=lambda one: bool(one.when or (one.need and one.need.conditions)))
-    if row.ordinary and (not row.builds or setting.has_gpu is not False):
+    if row.ordinary:
         on = " on a GPU" if row.builds else ""
         if snapshot.imports is None or snapshot.imports.program is None:
             yield replace(_ALWAYS, when=f"{row.ordinary} is used{on}" if on else None)

@@ -30,7 +30,8 @@ def _by_pattern(setting: Setting) -> Refusal | None:
     if row.accepts is not None and not re.fullmatch(row.accepts, setting.value, re.DOTALL):
         return setting.takes(row.expects or "")
     found = re.search(row.choices, setting.text) if row.choices else None
-    return setting.one_of(re.findall(r"""["']([^"']+)["']""", found[1])) if found else None
+    choices = re.findall(r"""["']([^"']+)["']""", found[1]) if found else []
+    return None if row.any_case and setting.value.lower() in choices else setting.one_of(choices)
 
 
 def _by_requirement(setting: Setting) -> Refusal | None:

@@ -37,7 +37,11 @@ def cache_folder(setting: Setting) -> Refusal | None:
 
 
 def datasets_home(setting: Setting) -> Refusal | None:
-    return _unwritable(f"{_expanded(setting, setting.value)}/datasets", folder=True)
+    return _unwritable(f"{_expanded(setting, _hub_home(setting))}/datasets", folder=True)
+
+
+def _hub_home(setting: Setting) -> str:
+    return setting.variables.get("HF_HOME") or f"{setting.variables.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
 
 
 def socket_folder(setting: Setting) -> Refusal | None:
@@ -55,7 +59,7 @@ def offline(setting: Setting) -> Refusal | None:
     overruled = setting.name != "HF_HUB_OFFLINE" and variables.get("HF_HUB_OFFLINE")
     if setting.value.lower() not in _TRUE or overruled or not name or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
         return None
-    home = variables.get("HF_HOME") or f"{variables.get('XDG_CACHE_HOME') or '~/.cache'}/huggingface"
+    home = _hub_home(setting)
     caches = [f"{home}/hub", *(variables[key] for key in variables if re.search("_CACHE$|TRANSFORMERS_HOME", key))]
     # A name without an owner may be kept under one, as sentence-transformers does.
     ending = "--" + name.replace("/", "--")

@@ -28,6 +28,10 @@ def number(setting: Setting) -> Refusal | None:
     return None if _converts(float, setting.value) else setting.takes("a number", "could not convert string to float")
 
 
+def required(setting: Setting) -> Refusal:
+    return Refusal(f"{setting.reader} needs {setting.row.expects}")
+
+
 def port(setting: Setting) -> Refusal | None:
     if _converts(int, setting.value) and 0 <= int(setting.value) <= MAX_PORT:
         return None
@@ -122,4 +126,4 @@ def _converts(convert: Callable[[str], object], text: str) -> bool:
     return True
 
 
-JUDGES = (integer, port, encoding, log_level, module, proxy, converted, jax_option)
+JUDGES = (integer, number, required, port, encoding, log_level, module, proxy, converted, jax_option)
