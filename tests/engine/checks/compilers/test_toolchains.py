@@ -195,7 +195,7 @@ def test_sources_that_are_added_on_some_runs(machine):
     start = f"{LOAD}import os, sys\nfiles = [os.path.join('src', 'ops.cpp')]\n"
     assert machine.check(f"{start}load('ops', files)") == []
     added = "if sys.argv[1:]:\n    files.append('ops.cu')\n"
-    assert machine.check(f"{start}{added}load('ops', files)") == [("missing-toolkit", "warning", *TOOLKIT)]
+    assert machine.check(f"{start}{added}load('ops', files)", *H100) == [("missing-toolkit", "warning", *TOOLKIT)]
     assert machine.check(f"{start.replace('ops.cpp', 'ops.cu')}load('ops', files)") == [
         ("missing-toolkit", "error", *TOOLKIT)
     ]
