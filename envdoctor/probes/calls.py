@@ -14,18 +14,15 @@ from envdoctor.pyanalysis.analysis import ImportAnalysis
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.skips import guarded, repeat
 
-MODULES_ROUNDED_TO = 500  # so that a small install seldom changes the pass's budget, and with it the cache's key
-
 
 class CallSetting(NamedTuple):
     """What the pass needs to know of the environment."""
 
     editable: list[str]
     standalone: list[str]  # compiled packages that use no other
-    modules: int  # that the rest of the check has imported; the longer that took, the more the pass may do
 
 
-def call_setting(context: Context, modules: int = 0) -> CallSetting:
+def call_setting(context: Context) -> CallSetting:
     installed = {one.package.key: one for one in context.inventory.installations if one.package.active}
     return CallSetting(
         [one.package.key for one in context.inventory.installations if one.package.editable],
@@ -34,7 +31,6 @@ def call_setting(context: Context, modules: int = 0) -> CallSetting:
             for key, one in installed.items()
             if installed.keys().isdisjoint(one.package.all_dependencies) and _is_compiled(context, one)
         ],
-        -(-modules // MODULES_ROUNDED_TO) * MODULES_ROUNDED_TO,
     )
 
 
@@ -53,8 +49,7 @@ def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> CallFacts | N
         return module.owner in setting.editable and project is not None and is_within(module.spec.path, project)
 
     def find() -> CallFacts:
-        modules = max(setting.modules, len(imports.modules))
-        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), modules, need_rows())
+        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), need_rows())
 
     skipped: list[Skipped] = []
     faults = guarded("calls", find, None, skipped)

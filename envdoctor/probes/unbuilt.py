@@ -58,7 +58,7 @@ def _program_needs(snapshot: Snapshot, view: FileView, path: str) -> tuple[Need,
             analysis.add_script(read_script(analysis, posixpath.basename(path), path, essential=False))
         except ValueError as error:
             skip(f"{posixpath.basename(path)} was not followed: {error}")
-        calls = probe_calls(analysis, CallSetting([], [], 0))
+        calls = probe_calls(analysis, CallSetting([], []))
         return calls.needs if calls else ()
 
     return run_deep(follow, RECURSION_LIMIT)

@@ -15,12 +15,11 @@ from envdoctor.model.imports import STDLIB, BrokenRoot, ImportFault, Reach, Root
 from envdoctor.pyanalysis.finder import Runtime, Spec
 from envdoctor.pyanalysis.hooks import protobuf
 from envdoctor.pyanalysis.importer import ImportSystem
-from envdoctor.pyanalysis.interpreter.nodes import deferred_imports
 from envdoctor.pyanalysis.modules import Edge, Module, Raised
 from envdoctor.pyanalysis.order import ImportOrder, native_steps
 from envdoctor.pyanalysis.outcome import Importer, Outcome
 from envdoctor.pyanalysis.shadows import shadowed_copy_has_name
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.syntax import deferred_imports, parse
 from envdoctor.util.records import frozen
 
 SAMPLED_MODULES = 150  # the most modules to import when sampling a package with a near-empty `__init__`

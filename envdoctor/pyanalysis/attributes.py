@@ -10,41 +10,33 @@ from envdoctor.model.files import is_within
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis import faults
+from envdoctor.pyanalysis.containers import contains
+from envdoctor.pyanalysis.evaluator.interpreter import Closure
+from envdoctor.pyanalysis.evaluator.paths import system_constants
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.hooks import cython, lazy_modules, versions
-from envdoctor.pyanalysis.modules import (
-    UNKNOWN,
-    Container,
-    Export,
-    Function,
-    Module,
-    Namespace,
-    Raised,
-    Value,
-    contains,
-)
+from envdoctor.pyanalysis.modules import Export, Module, Namespace, Raised
 from envdoctor.pyanalysis.removals import left_no_trace
 from envdoctor.pyanalysis.resolver import ModuleResolver
 from envdoctor.pyanalysis.scan import search
+from envdoctor.pyanalysis.values import SWITCH, UNKNOWN, Value, stored
 
 MAX_HOPS = 12  # of re-exports; a name that is further away is taken to exist
 _OF_EVERY_MODULE = re.compile(r"__(?!version|author|build)\w+__")
-_PLATFORM_CALLS = {
-    "system": "platform_system",
-    "machine": "platform_machine",
-    "python_implementation": "platform_python_implementation",
-}
 
 
 class AttributeLookup:
     def __init__(self, resolver: ModuleResolver) -> None:
         self.resolver, self.runtime = resolver, resolver.runtime
         markers = self.runtime.markers
-        self._constants = {
-            ("sys", "version_info"): (*self.runtime.version[:3], *[UNKNOWN] * 5)[:5],
-            ("sys", "platform"): markers.get("sys_platform", UNKNOWN),
-            ("os", "name"): markers.get("os_name", UNKNOWN),
-        }
+        self.constants = system_constants(
+            markers.get("sys_platform"), self.runtime.version, markers.get("platform_machine")
+        )
+        for function, marker in (
+            ("system", "platform_system"),
+            ("python_implementation", "platform_python_implementation"),
+        ):
+            self.constants.update({f"platform.{function}()": markers[marker]} if markers.get(marker) else {})
         # What dynamic code may define: a module's name with an attribute, or with `None` for the module itself.
         self.assumed_defined: set[tuple[str, str | None]] = set()
         self.versions_read: dict[Module, set[str]] = {}  # the distributions whose version each module has read
@@ -52,18 +44,14 @@ class AttributeLookup:
         self._registers: dict[Module, bool] = {}
         self._string_tables: dict[Module, bool] = {}
 
-    def platform_call(self, module: Module, function: str) -> str | None:
-        """Return the result of a call such as `platform.system()`."""
-        return self.runtime.markers.get(_PLATFORM_CALLS.get(function, "")) if module.name == "platform" else None
-
     def patch(self, module: Module, name: str | None) -> None:
         """Record that some code sets an attribute of the module. `name` is `None` if we cannot tell which."""
         self._patched.add((module, name))
 
     def attribute(self, importer: Module, module: Module, name: str, line: int, error: str = "AttributeError") -> Value:
         """Return `module.name`, or raise if it is surely missing. A distribution's own modules are trusted to fit."""
-        if (module.name, name) in self._constants:
-            return self._constants[module.name, name]
+        if module.name in ("sys", "os") and f"{module.name}.{name}" in self.constants:
+            return self.constants[f"{module.name}.{name}"]
         child = self.resolver.modules.get(f"{module.name}.{name}")
         if child is not None and child.parent is module:
             return child
@@ -108,7 +96,7 @@ class AttributeLookup:
     def has(self, module: Module, name: str, *, exact: bool) -> bool | None:
         """Evaluate `hasattr`. Without `exact`, use only what is known already."""
         if not exact and name not in module.answers:
-            return True if (module.name, name) in self._constants or name in module.unconditional_names else None
+            return True if f"{module.name}.{name}" in self.constants or name in module.unconditional_names else None
         answer = self._answer(module, name)
         if isinstance(answer, Raised):
             return None if self._is_supplied(module, name) else False
@@ -129,6 +117,8 @@ class AttributeLookup:
             value = space.names.get(name, UNKNOWN)
             if name in space.volatile or not (exact or isinstance(value, (Module, Export))):
                 return UNKNOWN
+            if name in module.escaped:
+                value = stored(value)
         return UNKNOWN
 
     def lazy_targets(self, module: Module, name: str) -> list[Module]:
@@ -233,7 +223,7 @@ class AttributeLookup:
     def _look_up_exactly(self, module: Module, name: str) -> bool | Raised | None:
         space = self.resolver.exact_names(module)
         if name in space.names:
-            return None if space.names[name] is UNKNOWN and name not in module.unconditional_names else True
+            return None if space.names[name] in (UNKNOWN, SWITCH) and name not in module.unconditional_names else True
         if any(self._summary_exports(source, name, MAX_HOPS) for source in space.stars):
             return True
         starred = [self._exports(source, name) for source in space.stars]
@@ -265,7 +255,7 @@ class AttributeLookup:
         return source is not None and not search.mentions(source, name) and not search.copies_names(source)
 
     def _summary_shows(self, module: Module, name: str, hops: int) -> bool:
-        if name in module.unconditional_names or type(module.approximate.names.get(name)) in (Module, Export, Function):
+        if name in module.unconditional_names or type(module.approximate.names.get(name)) in (Module, Export, Closure):
             return True
         return any(self._summary_exports(source, name, hops - 1) for source in module.approximate.stars)
 
@@ -279,7 +269,7 @@ class AttributeLookup:
             return Raised("AttributeError") if closed else None
         function = self.value_of(space.names["__getattr__"], exact=True)
         try:
-            if isinstance(function, Function):
+            if isinstance(function, Closure):
                 self.resolver.call_getattr(function, name)
         except Raised as raised:
             if raised.fault is None and (closed or raised.by_name):
@@ -299,11 +289,13 @@ class AttributeLookup:
             return False
         space = self.resolver.exact_names(module)
         listed = space.names.get("__all__", UNKNOWN)
-        is_borrowed = type(listed) is Export and listed.name == "__all__" and "__all__" not in space.volatile
-        if is_borrowed and self.has(listed.module, name, exact=True) is False:  # `__all__ = other.__all__`
+        lender = listed.module if type(listed) is Export and listed.name == "__all__" else None
+        if (
+            lender and "__all__" not in space.volatile and self.has(lender, name, exact=True) is False
+        ):  # `__all__ = other.__all__`
             return False
         listed = self.value_of(listed, exact=True)
-        found = contains(listed, name) if isinstance(listed, (Container, tuple)) else None
+        found = None if isinstance(listed, str) else contains(listed, name)
         if found or (found is False and "__all__" not in space.volatile and not space.open):
             return found
         return False if self.has(module, name, exact=True) is False else None

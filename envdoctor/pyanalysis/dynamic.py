@@ -10,9 +10,10 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.hooks import torch
-from envdoctor.pyanalysis.modules import UNKNOWN, Module, Namespace, Raised
+from envdoctor.pyanalysis.modules import Module, Namespace, Raised
 from envdoctor.pyanalysis.resolver import ModuleResolver
 from envdoctor.pyanalysis.scan import search
+from envdoctor.pyanalysis.values import UNKNOWN
 from envdoctor.skips import skip
 
 

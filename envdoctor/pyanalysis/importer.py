@@ -11,18 +11,17 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis import dynamic, faults
 from envdoctor.pyanalysis.attributes import AttributeLookup
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded, Closure
 from envdoctor.pyanalysis.finder import OPAQUE, Finder, Runtime, Spec, absolute_name
 from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
-from envdoctor.pyanalysis.interpreter.frame import BudgetExceeded
-from envdoctor.pyanalysis.interpreter.paths import PathFunctions
-from envdoctor.pyanalysis.interpreter.statements import Executor
 from envdoctor.pyanalysis.linker import Linker
-from envdoctor.pyanalysis.modules import Edge, Function, Module, Namespace, Raised
+from envdoctor.pyanalysis.modules import Edge, Module, Namespace, Raised
 from envdoctor.pyanalysis.scan.stripping import without_bodies, without_members
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
 from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
 from envdoctor.pyanalysis.summary import ModuleSummary
 from envdoctor.pyanalysis.syntax import is_too_large, parse
+from envdoctor.pyanalysis.toplevel import ModuleFrame
 from envdoctor.pyanalysis.unsupported import unsupported_syntax
 from envdoctor.skips import skip
 
@@ -154,19 +153,17 @@ class ImportSystem:
             module.exact = Namespace(open=True)  # for recursive calls
             source = self.source(module) if module.summary else None
             if source is not None and (tree := _outline(module, without_members(source)) or _outline(module, source)):
-                executor, raised = self._execute(module, tree, source)
-                executor.top.open |= raised is not None
-                module.exact = executor.top
+                frame, raised = self._execute(module, tree, source)
+                frame.space.open |= raised is not None
+                module.exact = frame.space
             elif source is not None and is_too_large(source):
                 self._skip_unparsed(module)
         return module.exact
 
-    def call_getattr(self, function: Function, name: str) -> None:
+    def call_getattr(self, function: Closure, name: str) -> None:
         """Evaluate a module's `__getattr__`, and raise what it is sure to raise."""
-        executor = Executor(self.attributes, function.module, Namespace(), exact=True)
-        executor.getattr_name = name
         with suppress(BudgetExceeded, RecursionError):  # the name is then taken to exist
-            executor.call_function(function, [name], {})
+            ModuleFrame(self.attributes, function.frame.module, Namespace(), exact=True).ask_getattr(function, name)
 
     def _find(self, name: str) -> Spec | None:
         package, _, last = name.rpartition(".")
@@ -244,16 +241,16 @@ class ImportSystem:
                 module.failure, module.edges = faults.syntax_error(module, found), []
             return found is not None
         for _ in range(MAX_RETRIES):
-            executor, raised = self._execute(module, tree, source, importing=True)
-            unproven = self._unproven(module, raised, executor.caught) if raised and raised.fault else []
+            frame, raised = self._execute(module, tree, source, importing=True)
+            unproven = self._unproven(module, raised, frame.caught) if raised and raised.fault else []
             if not unproven:
                 module.failure = raised
                 break
             self.attributes.assumed_defined.update((fault.module, fault.name) for fault in unproven)
         else:
             skip(f"{module.spec.path} was not examined to its end: it uses too many names that are made at run time")
-        module.edges, module.approximate, module.exact = executor.edges, executor.top, executor.top
-        module.may_raise |= executor.may_raise
+        module.edges, module.approximate, module.exact = frame.edges, frame.space, frame.space
+        module.may_raise |= frame.may_raise
         return True
 
     def _unproven(self, module: Module, raised: Raised, caught: list[Raised]) -> list[ImportFault]:
@@ -264,22 +261,21 @@ class ImportSystem:
 
     def _execute(
         self, module: Module, tree: ast.Module, source: bytes, *, importing: bool = False
-    ) -> tuple[Executor, Raised | None]:
+    ) -> tuple[ModuleFrame, Raised | None]:
         """Run a syntax tree: to import the module, or else only for its names."""
-        executor = Executor(self.attributes, module, dynamic.initial_namespace(tree, source, module), exact=True)
-        executor.awaits_library_load = importing and module.loads_libraries
-        if importing and (module.owner == PROJECT or (module.summary and module.summary.imports_folder)):
-            executor.paths = PathFunctions(self.finder, module)
+        frame = ModuleFrame(self.attributes, module, dynamic.initial_namespace(tree, source, module), exact=True)
+        frame.awaits_library_load = importing and module.loads_libraries
+        frame.may_list = importing and module.summary is not None and module.summary.imports_folder
         try:
-            return executor, executor.run_past_faults(tree.body)
+            return frame, frame.run_module(tree.body)
         except (BudgetExceeded, RecursionError):
-            executor.top.open = True
+            frame.space.open = True
             if importing:
                 skip(
                     f"{module.spec.path} was not examined to its end: it takes too many steps",
                     essential=module.essential,
                 )
-        return executor, None
+        return frame, None
 
 
 def _outline(module: Module, source: bytes) -> ast.Module | None:

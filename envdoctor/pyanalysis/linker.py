@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.attributes import AttributeLookup
-from envdoctor.pyanalysis.interpreter.frame import BudgetExceeded
-from envdoctor.pyanalysis.interpreter.statements import Executor
-from envdoctor.pyanalysis.modules import UNKNOWN, Edge, Export, Failures, Module, Raised, Value
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
+from envdoctor.pyanalysis.modules import Edge, Export, Failures, Module, Raised
 from envdoctor.pyanalysis.summary import Block, ImportStatement, ModuleSummary
 from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.toplevel import ModuleFrame
+from envdoctor.pyanalysis.values import UNKNOWN, Value
 
 # What each statement did: its edges, and the names that it bound. Which names are taken from a file of the same
 # distribution does not matter, so the key is then the name of that module alone.
@@ -74,11 +75,11 @@ class Linker:
         for effects in self._known[failed.owner].statements.values():
             effects.clear()
 
-    def _evaluator(self, module: Module) -> Executor:
-        executor = Executor(self._attributes, module, module.approximate, exact=False)
-        executor.edges = module.edges
-        executor.lazy_annotations |= "annotations" in module.approximate.names
-        return executor
+    def _evaluator(self, module: Module) -> ModuleFrame:
+        frame = ModuleFrame(self._attributes, module, module.approximate, exact=False)
+        frame.edges = module.edges
+        frame.lazy_annotations |= "annotations" in module.approximate.names
+        return frame
 
     def _failing_import(self, module: Module, statement: ImportStatement, effects: _Effects) -> Raised | None:
         """Run the statement, and return the failure of a module that it imports. That needs no confirming here."""

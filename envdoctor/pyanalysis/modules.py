@@ -4,71 +4,38 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis.finder import Spec
 from envdoctor.pyanalysis.summary import ModuleSummary
-from envdoctor.pyanalysis.syntax import parse
+from envdoctor.pyanalysis.values import Symbol, Value
 
-
-class _Unknown:
-    def __repr__(self) -> str:
-        return "UNKNOWN"
-
-
-UNKNOWN = _Unknown()
 MAX_FAULTS = 50  # of one import; a check after those are fixed shows the next
-_CONSTANTS = (str, bytes, int, float, type(None))
-
-# UNKNOWN, a constant, a tuple of values, or a Container, Module, Export or Function.
-Value = Any
-
-
-@dataclass(eq=False)
-class Container:
-    """A dict, or a list or set stored as its keys. An open one may hold more than we know."""
-
-    items: dict[Value, Value]
-    open: bool = False
-    is_dict: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class Namespace:
-    """The names of a module or of one call of a function."""
+    """The names of a module."""
 
-    names: dict[Value, Value] = field(default_factory=dict)
-    parent: Namespace | None = None
+    names: dict[str, Value] = field(default_factory=dict)
     stars: list[Module] = field(default_factory=list)  # whose names it took with `import *`
     open: bool = False  # it may have names that the source does not show
     volatile: frozenset[str] = frozenset()  # names that its functions assign or change
     lazy: dict[str, tuple[ast.ImportFrom, str]] = field(default_factory=dict)  # imported for type checkers
 
 
-@dataclass(frozen=True, eq=False)
-class Function:
-    definition: ast.FunctionDef | int  # or its line, if it is one of the module's `unparsed`
-    module: Module
-    enclosing: Namespace
-
-    @cached_property
-    def node(self) -> ast.FunctionDef:
-        """Few functions are ever called, so most are parsed only now."""
-        if not isinstance(line := self.definition, int):
-            return line
-        source = self.module.unparsed[line]
-        tree = parse(b"\n" * (line - 1) + source) or ast.parse("def unparsable(*arguments): return arguments[0]()")
-        return cast(ast.FunctionDef, tree.body[0])
-
-
 @dataclass(unsafe_hash=True, slots=True)  # a frozen one takes three times as long to make
-class Export:
+class Export(Symbol):
     """A name in another module, whose value is looked up only if it comes to matter."""
 
     module: Module
     name: str
+    may_be_none = True
+
+    def escape(self) -> Value:
+        self.module.escaped |= {self.name}
+        return self
 
 
 class Raised(Exception):
@@ -124,7 +91,7 @@ class Edge(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Module:
+class Module(Symbol):
     name: str
     spec: Spec
     owner: str | None = None
@@ -144,7 +111,20 @@ class Module:
     exact: Namespace | None = None  # from the syntax tree, on demand
     unparsed: dict[int, bytes] = field(default_factory=dict)  # the functions that its tree only outlines, by line
     answers: dict[str, bool | Raised | None] = field(default_factory=dict)  # whether it has a name
+    escaped: frozenset[str] = frozenset()  # names whose containers other modules may have changed
     _unconditional: frozenset[str] | None = None
+    unique = True
+
+    def truth(self) -> bool:
+        return True
+
+    def may_export(self, name: str) -> bool:
+        """Whether `import *` could bind the name."""
+        if self.summary is None:
+            return not name.startswith("_")
+        return self.summary.may_export(name) and (
+            name in self.unconditional_names or name in self.approximate.names or bool(self.approximate.stars)
+        )
 
     @property
     def package(self) -> str:
@@ -166,26 +146,3 @@ class Module:
 
     def __repr__(self) -> str:
         return f"Module({self.name})"
-
-
-def is_constant(value: Value) -> bool:
-    return isinstance(value, _CONSTANTS)
-
-
-def elements(value: Value) -> list[Value] | None:
-    """Return all that iterating gives, or `None` if there may be more."""
-    if isinstance(value, tuple):
-        return list(value)
-    return list(value.items) if isinstance(value, Container) and not value.open else None
-
-
-def contains(container: Value, item: Value) -> bool | None:
-    if isinstance(container, str) and isinstance(item, str):
-        return item in container
-    if not is_constant(item) or not isinstance(container, (tuple, Container)):
-        return None
-    members = container.items if isinstance(container, Container) else container
-    if item in members:
-        return True
-    complete = elements(container) is not None and all(map(is_constant, members))
-    return False if complete else None

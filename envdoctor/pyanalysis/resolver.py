@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from envdoctor.pyanalysis.evaluator.interpreter import Closure
 from envdoctor.pyanalysis.finder import Finder, Runtime
-from envdoctor.pyanalysis.modules import Function, Module, Namespace
+from envdoctor.pyanalysis.modules import Module, Namespace
 from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
 
 
@@ -37,4 +38,4 @@ class ModuleResolver(Protocol):
 
     def exact_names(self, module: Module) -> Namespace: ...
 
-    def call_getattr(self, function: Function, name: str) -> None: ...
+    def call_getattr(self, function: Closure, name: str) -> None: ...

@@ -6,6 +6,8 @@ import ast
 import warnings
 from collections.abc import Iterator, Sequence
 
+FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+
 MAX_PUNCTUATION = 100_000  # the parser needs a kilobyte for each mark; only generated tables have so many
 
 
@@ -32,7 +34,7 @@ def parse_strictly(source: bytes | str, version: tuple[int, int] | None = None) 
         return ast.parse(source, feature_version=version)
 
 
-def dotted_name(node: ast.expr | None) -> str | None:
+def dotted_name(node: ast.AST | None) -> str | None:
     """Return `a.b.c` for that expression, and None for any other kind."""
     if isinstance(node, ast.Attribute):
         start = dotted_name(node.value)
@@ -60,3 +62,35 @@ def bindings(body: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
 
 def bound_by(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
+
+
+def last_name(node: ast.AST | None) -> str:
+    """Return `c` for the expressions `c` and `a.b.c`, and "" for any other."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def uses_name(node: ast.AST, *names: str) -> bool:
+    return any(last_name(one) in names for one in ast.walk(node))
+
+
+def is_generator(function: FunctionNode) -> bool:
+    waiting: list[ast.AST] = list(function.body)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, (ast.Yield, ast.YieldFrom)):
+            return True
+        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+            waiting += ast.iter_child_nodes(node)
+    return False
+
+
+def deferred_imports(node: ast.AST, guarded: bool = False) -> Iterator[tuple[str, bool]]:
+    """Yield every absolute import, those in functions too, and whether a `try` or `with` encloses it."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, guarded) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module, guarded
+    elif not (isinstance(node, ast.If) and last_name(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            if not isinstance(child, ast.expr):
+                yield from deferred_imports(child, guarded or isinstance(node, (ast.Try, ast.With)))

@@ -46,7 +46,7 @@ def test_a_sibling_runs_once_however_often_it_is_imported():
     helper = ast.parse(HEAD + "x = 1\n" * 500 + "def load(): ctypes.CDLL('libnothing.so')")
     system = SimpleNamespace(**vars(SYSTEM) | {"sibling": {"helper": helper}.get})
     user = ast.parse("from .helper import load\n" * 100 + "load()")
-    assert absent_libraries(user, system) == ["libnothing.so"]
+    assert absent_libraries("/p/user.py", user, system) == ["libnothing.so"]
 
 
 @pytest.mark.parametrize("name", SEARCHES)
@@ -58,4 +58,4 @@ def test_the_search_fails_exactly_when_predicted(name, monkeypatch):
         fails = False
     except (ImportError, OSError):
         fails = True
-    assert absent_libraries(ast.parse(source), SYSTEM)[:1] == ["libnothing.so"] * fails
+    assert absent_libraries("/p/user.py", ast.parse(source), SYSTEM)[:1] == ["libnothing.so"] * fails

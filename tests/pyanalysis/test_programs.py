@@ -167,7 +167,7 @@ def test_nothing_passes_unexamined(env, doctor, name, content, status, words):
 def test_limits_are_skips(env, doctor, monkeypatch):
     monkeypatch.setattr("envdoctor.probes.imports.roots.MAX_SCRIPTS", 1)
     monkeypatch.setattr("envdoctor.probes.imports.roots.MAX_SUBFOLDERS", 1)
-    monkeypatch.setattr("envdoctor.pyanalysis.interpreter.frame.MAX_STEPS", 5000)
+    monkeypatch.setattr("envdoctor.pyanalysis.evaluator.interpreter.MAX_STEPS", 4000)
     env.install("huge", "1.0", {"huge.py": b"#" * (16 << 20)})
     write_files(".", {"a.py": "x = 1\n" * 5000, "second.py": "", "one/__init__.py": "", "two/__init__.py": ""})
     reasons = skips(doctor("check", env, "--format", "json"))

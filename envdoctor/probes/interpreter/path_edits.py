@@ -3,132 +3,112 @@
 from __future__ import annotations
 
 import ast
-import operator
 import posixpath
-from collections.abc import Callable
-from itertools import chain
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import ClassVar
 
 from envdoctor.model.files import kind_of
 from envdoctor.model.machine import Machine
 from envdoctor.probes.interpreter.layout import Layout
-
-_METHODS = ("append", "insert", "extend", "remove", "pop", "get", "split", "startswith", "endswith", "strip")
-_COMPARISONS: dict[type, Callable[[Any, Any], bool]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
-_MAX_STEPS = 10_000
-
-
-class _Unknown(Exception):
-    """The value cannot be worked out without running the code."""
+from envdoctor.pyanalysis.containers import ListValue, exactly
+from envdoctor.pyanalysis.evaluator.functions import Known
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
+from envdoctor.pyanalysis.evaluator.paths import of_paths, system_constants, text_of
+from envdoctor.pyanalysis.evaluator.standalone import Standalone
+from envdoctor.pyanalysis.syntax import dotted_name, parse
+from envdoctor.pyanalysis.values import HOLE, UNKNOWN, Arguments, Builtin, Value, now
+from envdoctor.specs.versions import numbers
 
 
-# What the evaluation raises where the real code would too, or where it is beyond us.
-_FAILURES = (_Unknown, LookupError, TypeError, ValueError, AttributeError, RecursionError)
+def _add_site_folder(frame: PathEditor, arguments: Arguments) -> Value:
+    frame.settle()
+    if HOLE in (folder := text_of(arguments.at(0))) or not frame.is_sure:
+        frame.doubts.append(frame.line)
+    else:
+        frame.add_site_folder(frame.absolute(folder))
+        frame.renew()
+    return None
 
 
-class PathEditor:
-    """Edits `path` in place. Only the functions listed here are ever called."""
+def _expand_user(frame: PathEditor, path: str) -> Value:
+    return frame.machine.variables.get("HOME", "~") + path[1:] if path.startswith("~/") else path
+
+
+def _real_path(frame: PathEditor, path: str) -> Value:
+    return UNKNOWN if HOLE in path else frame.machine.view.realpath(frame.absolute(path))
+
+
+class PathEditor(Standalone):
+    """Edits `path` in place."""
+
+    functions: ClassVar[Mapping[str, Known]] = {
+        **Standalone.functions,
+        ".addsitedir": _add_site_folder,
+        "os.path.expanduser": of_paths(_expand_user),
+        "os.path.realpath": of_paths(_real_path),
+    }
 
     def __init__(
         self, path: list[str], add_site_folder: Callable[[str], None], file: str, layout: Layout, machine: Machine
     ) -> None:
-        view, home = machine.view, machine.variables.get("HOME", "~")
-        self._path, self._steps = path, 0
-        self._absolute: Callable[[str], str] = lambda entry: posixpath.normpath(
-            posixpath.join(machine.project or "/", entry)
+        constants = system_constants(layout.platform, numbers(layout.version), layout.machine)
+        constants["sitedir"] = posixpath.dirname(file)  # a .pth line sees this local of `site.addpackage`
+        constants["sys.prefix"] = layout.prefix
+        super().__init__(
+            file, constants, lambda name, default: UNKNOWN if HOLE in name else machine.variables.get(name, default)
         )
-        self._names: dict[str, Any] = {
-            "__file__": file,
-            "sitedir": posixpath.dirname(file),  # a .pth line sees this local of `site.addpackage`
-            "str": str,
-            "sys.path": path,
-            "sys.prefix": layout.prefix,
-            "sys.platform": layout.platform,
-            "site.addsitedir": lambda folder, known=None: add_site_folder(self._absolute(folder)),
-            "os.environ": dict(machine.variables),
-            "os.getenv": machine.variables.get,
-            "os.pathsep": ";" if layout.platform == "win32" else ":",
-            "os.path.abspath": self._absolute,
-            "os.path.realpath": lambda entry: view.realpath(self._absolute(entry)),
-            "os.path.exists": lambda entry: kind_of(view, self._absolute(entry)) is not None,
-            "os.path.isdir": lambda entry: kind_of(view, self._absolute(entry)) == "dir",
-            "os.path.expanduser": lambda entry: home + entry[1:] if entry.startswith("~/") else entry,
-            **{f"os.path.{name}": getattr(posixpath, name) for name in ("join", "dirname", "normpath")},
-        }
+        self.path, self.add_site_folder, self.machine = path, add_site_folder, machine
+        self.working_folder = machine.project or "/"
+        self.doubts: list[int] = []  # the lines that may edit the path in an unknown way
+        self._current = [ListValue(path)]  # `sys.path`, for this frame and its children
+
+    @property
+    def is_sure(self) -> bool:
+        """The body of a `try` is taken to succeed."""
+        return not (self.route.conditions or self.route.quiet)
 
     def apply(self, source: str) -> bool:
         """Return whether every statement that may edit the path was understood."""
-        try:
-            complete = self._block(ast.parse(source).body)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            complete = False
-        self._path[:] = [self._absolute(entry.replace("\\", "/")) for entry in self._path if isinstance(entry, str)]
-        return complete
+        complete = False
+        with suppress(BudgetExceeded, RecursionError):
+            if tree := parse(source):
+                self.read(tree.body)
+                names = (dotted_name(one) or "" for node in self.unread_functions(tree) for one in ast.walk(node))
+                complete = not any(name.endswith(("sys.path", "addsitedir")) for name in names)
+        self.path[:] = map(self.absolute, self.path)
+        return complete and not self.doubts
 
-    def _block(self, statements: list[ast.stmt]) -> bool:
-        complete = True
-        for statement in statements:
-            try:
-                complete &= self._statement(statement)
-            except _FAILURES:
-                names = [node for node in ast.walk(statement) if isinstance(node, (ast.Name, ast.Attribute))]
-                complete &= {"sys.path", "site.addsitedir", "addsitedir"}.isdisjoint(map(ast.unparse, names))
-                for name in names:  # what it would have assigned is unknown now
-                    if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store):
-                        self._names.pop(name.id, None)
-        return complete
+    def absolute(self, entry: str) -> str:
+        return posixpath.normpath(posixpath.join(self.working_folder or "/", entry))
 
-    def _statement(self, node: ast.stmt) -> bool:
-        match node:
-            case ast.Import():
-                pass
-            case ast.Expr(value):
-                self._value(value)
-            case ast.Assign([ast.Name(name)], value):
-                self._names[name] = self._value(value)
-            case ast.If(test, body, otherwise):
-                return self._block(body if self._value(test) else otherwise)
-            case ast.Try(body, _, [], []):
-                return self._block(body)
-            case ast.For(ast.Name(name), items, body, []):
-                complete = True
-                for item in list(self._value(items)):
-                    self._names[name] = item
-                    complete &= self._block(body)
-                return complete
-            case _:
-                raise _Unknown
-        return True
+    def kind_of(self, path: str) -> Value:
+        return kind_of(self.machine.view, self.absolute(path))
 
-    def _value(self, node: ast.expr) -> Any:
-        self._steps += 1
-        if self._steps + len(self._path) > _MAX_STEPS:
-            raise _Unknown
-        if isinstance(node, (ast.Name, ast.Attribute)) and (name := ast.unparse(node)) in self._names:
-            return self._names[name]
-        match node:
-            case ast.Constant(value):
-                return value
-            case ast.List(items) | ast.Tuple(items):
-                return [self._value(item) for item in items]
-            case ast.Attribute(owner, method) if method in _METHODS:
-                return getattr(self._value(owner), method)
-            case ast.Call(function, arguments, []):
-                return self._value(function)(*map(self._value, arguments))
-            case ast.Subscript(container, key):
-                return self._value(container)[self._value(key)]
-            case ast.BinOp(left, ast.Add(), right) if len(joined := self._value(left) + self._value(right)) < 4096:
-                return joined
-            case ast.UnaryOp(ast.Not(), operand):
-                return not self._value(operand)
-            case ast.Compare(left, [comparison], [right]):
-                return _COMPARISONS[type(comparison)](self._value(left), self._value(right))
-            case ast.BoolOp(how, [*first, last]):
-                decisive = (one for one in map(self._value, first) if bool(one) == isinstance(how, ast.Or))
-                return next(chain(decisive, map(self._value, [last])))
-        raise _Unknown
+    def named(self, dotted: str) -> Value:
+        return self._current[0] if dotted == "sys.path" else super().named(dotted)
+
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None:
+        if (owner, name) == (Builtin("sys"), "path"):
+            self._current[0] = ListValue(open=not self.is_sure).extend(value)
+        else:
+            super().set_attribute(owner, name, value)
+
+    def read(self, body: Sequence[ast.stmt]) -> None:
+        for node in body:
+            self._current[0].made = now() if self.is_sure else 0
+            super().read([node])
+            self.settle()
+
+    def settle(self) -> None:
+        """Take over what the code has done to the path so far."""
+        entries = exactly(self._current[0])
+        texts = list(map(text_of, (UNKNOWN,) if entries is None else entries))
+        if HOLE in "".join(texts):
+            self.doubts.append(self.line)
+            self.renew()
+        else:
+            self.path[:] = texts
+
+    def renew(self) -> None:
+        self._current[0] = ListValue(self.path)

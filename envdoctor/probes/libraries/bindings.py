@@ -15,11 +15,11 @@ from envdoctor.model.imports import NativeStep, Root
 from envdoctor.model.native import LoadFault
 from envdoctor.probes.libraries.faults import group_faults
 from envdoctor.probes.libraries.index import LibraryIndex, stem
-from envdoctor.probes.libraries.known_values import BudgetExceeded
 from envdoctor.probes.libraries.library_search import absent_libraries
 from envdoctor.probes.libraries.loader_calls import parse_sources
 from envdoctor.probes.libraries.replay import Replay
 from envdoctor.probes.system.search_paths import search_path, system_folders
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
 from envdoctor.skips import skip
 
 MAX_SIBLINGS = 40  # a binding's package is small; in a larger folder only __init__.py is read
@@ -61,7 +61,7 @@ class _System:
             return None
         self._searcher = None
         try:
-            names = absent_libraries(trees[0], self) or self._absent_for_users(step, trees[0])
+            names = absent_libraries(step.path, trees[0], self) or self._absent_for_users(step, trees[0])
         except (BudgetExceeded, RecursionError):
             skip(f"{step.path} is too long to follow, so the system libraries that it needs were not checked")
             return None
@@ -97,7 +97,13 @@ class _System:
         for file in files if len(files) <= MAX_SIBLINGS else ["__init__.py"]:
             source = read_text(view, f"{folder}/{file}") or ""
             if re.search(rf"(?m)^(from|import) .*\b{name}\b", source):
-                found.append([lib for one in parse_sources(file, [source]) for lib in absent_libraries(one, self)])
+                found.append(
+                    [
+                        lib
+                        for one in parse_sources(file, [source])
+                        for lib in absent_libraries(f"{folder}/{file}", one, self)
+                    ]
+                )
                 if file == "__init__.py" or not found[-1]:  # it runs first, and alone decides
                     return found[-1]
         return found[0] if found else []

@@ -14,7 +14,7 @@ from envdoctor.model.imports import NativeStep
 from envdoctor.probes.libraries.dll_calls import DllCalls, dll_calls
 from envdoctor.probes.libraries.extensions import is_extension
 from envdoctor.probes.libraries.index import LibraryIndex, is_vendored, stem
-from envdoctor.probes.libraries.loader_calls import LOADERS, LoaderCalls, loader_calls, parse_sources
+from envdoctor.probes.libraries.loader_calls import LOADERS, loader_calls, parse_sources
 from envdoctor.skips import skip
 from envdoctor.util.records import frozen
 
@@ -71,8 +71,9 @@ class CtypesReader:
         # Parsing is what costs, so only files that name something installed are parsed.
         suspect = sets_flags or patterns or len(entries) == 1 or any(_is_named(entry, words) for entry in entries)
         trees = parse_sources(path, sources) if suspect or windows else []
-        calls = loader_calls(trees, system) if trees else LoaderCalls()
-        dlls = dll_calls(index.context, path, trees, calls.loads) if windows else DllCalls()
+        calls, dlls = (
+            dll_calls(index.context, path, trees) if windows else (loader_calls(path, trees, system), DllCalls())
+        )
         reached = {stem(text) for text in calls.texts} if calls.loads else set()
         own = [entry for entry in entries if _is_named(entry, reached)]
         if not own and calls.loads and len(entries) == 1 and not names and not patterns:
@@ -86,7 +87,7 @@ class CtypesReader:
             later=tuple(later),
             words=words,
             dlls=dlls,
-            certain=calls.certain and len(own) == 1,
+            certain=any(load.certain for load in calls.loads) and len(own) == 1,
             make_global=calls.make_global,
             global_imports=len(calls.flags) == 1 and "RTLD_GLOBAL" in calls.flags[0],
             lazy_imports=any("RTLD_LAZY" in flags for flags in calls.flags),

@@ -8,17 +8,26 @@ from __future__ import annotations
 import ast
 import fnmatch
 import posixpath
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import ClassVar, NamedTuple
 
 from envdoctor.model.files import entries
 from envdoctor.model.windows_paths import WindowsFiles, has_drive
 from envdoctor.probes.context import Context
-from envdoctor.probes.libraries.loader_calls import LoaderCall, call_name
-from envdoctor.probes.libraries.string_values import UNKNOWN, StringValues, Surroundings, Values
+from envdoctor.probes.libraries.loader_calls import LoaderCall, LoaderCalls, LoadingFrame
+from envdoctor.pyanalysis.containers import ListValue, Perhaps
+from envdoctor.pyanalysis.evaluator.frames import PathEnded
+from envdoctor.pyanalysis.evaluator.functions import Known
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded, Closure
+from envdoctor.pyanalysis.evaluator.paths import Path, of_paths, system_constants, text_of
+from envdoctor.pyanalysis.syntax import last_name
+from envdoctor.pyanalysis.values import ANY_ARGUMENTS, HOLE, MISSING, UNKNOWN, Arguments, Value, join, options_of
+from envdoctor.specs.versions import numbers
 from envdoctor.util.records import frozen
 
 ALL_OF_PATH = "%PATH%"  # stands for every entry of PATH
+MAX_DLLS = 2000  # that one loop loads
 
 _ADDS_DIRECTORY = ("add_dll_directory", "AddDllDirectory", "SetDllDirectoryW", "SetDllDirectoryA")
 _PLAIN_LOADS = ("LoadLibraryW", "LoadLibraryA")  # they search PATH
@@ -38,59 +47,77 @@ class DllCalls:
     loads: tuple[DllLoad, ...] = ()
 
 
-def dll_calls(context: Context, path: str, trees: Sequence[ast.Module], loads: Sequence[LoaderCall]) -> DllCalls:
+def dll_calls(context: Context, path: str, trees: Sequence[ast.Module]) -> tuple[LoaderCalls, DllCalls]:
     """Folders count wherever the file adds them, since another file may call the function that does."""
-    disk = _Disk(context)
-    values = StringValues(trees, Surroundings(_names(context, path), disk.variable, disk.glob))
-    adding = (call.args[0] for call in values.calls if call_name(call) in _ADDS_DIRECTORY and call.args)
-    added = [text for argument in adding for text in values.of(argument) if text]
-    assigned = (one.value for one in values.assignments if _sets_path(one))
-    on_path = [part for value in assigned for text in values.of(value) for part in text.split(";")]
-    return DllCalls(
+    frame = _WindowsFrame(context, path)
+    disk, calls = frame.disk, frame.run(trees)
+    frame.calls = LoaderCalls()  # what those functions load does not count
+    called = {getattr(one.func, "id", "") for tree in trees for one in ast.walk(tree) if isinstance(one, ast.Call)}
+    for node in (one for tree in trees for one in frame.unread_functions(tree) if one.name not in called):
+        with suppress(PathEnded, BudgetExceeded):
+            frame.follow(Closure(node, frame), ANY_ARGUMENTS)
+    added = [text for value in frame.directories for text in _texts(value) if text]
+    assigned = (value for name, value in frame.variables.assigned if str(name).upper() == "PATH")
+    on_path = [part for value in assigned for text in _texts(value) for part in text.split(";")]
+    return calls, DllCalls(
         directories=tuple(dict.fromkeys(folder for text in added for folder in disk.folders(text))),
-        adds_unknown=any(text.startswith(UNKNOWN) for text in added),
-        path_additions=tuple(folder for text in on_path if text != ALL_OF_PATH for folder in disk.folders(text)),
-        loads=tuple(load for call in loads for load in _loads(disk, values, call)),
+        adds_unknown=any(text.startswith(HOLE) for text in added),
+        path_additions=tuple(
+            dict.fromkeys(folder for text in on_path if text != ALL_OF_PATH for folder in disk.folders(text))
+        ),
+        loads=tuple(load for call in calls.loads for load in _loads(disk, call)),
     )
 
 
-def _loads(disk: _Disk, values: StringValues, call: LoaderCall) -> Iterator[DllLoad]:
-    names = values.of(call.node.args[0]) if call.node.args else ()
-    plain = call_name(call.node) in _PLAIN_LOADS or any(keyword.arg == "winmode" for keyword in call.node.keywords)
-    # Several values are alternatives, unless a loop goes over them.
-    certain = call.certain and (len(names) == 1 or call.in_loop)
-    for name in (name for name in names if name and UNKNOWN not in name and ALL_OF_PATH not in name):
+def _texts(value: Value) -> list[str]:
+    texts = (text_of(one) for one in options_of(value) if one is not None)
+    return [text if HOLE in text or not text or ";" in text else posixpath.normpath(text) for text in texts]
+
+
+def _loads(disk: _Disk, call: LoaderCall) -> Iterator[DllLoad]:
+    names = [text_of(one) for one in options_of(call.name) if one is not None]
+    plain = last_name(call.node.func) in _PLAIN_LOADS or any(keyword.arg == "winmode" for keyword in call.node.keywords)
+    certain = call.certain and len(names) == 1 and not call.alternative
+    for name in (name for name in names if name and HOLE not in name and ALL_OF_PATH not in name):
         if "/" in name:
-            yield from (DllLoad(found, certain, plain) for found in disk.glob(name))
+            yield from (DllLoad(found, certain, plain) for found in disk.glob(posixpath.normpath(name)))
         else:
             yield DllLoad(name if "." in name else f"{name}.dll", certain and not plain, plain)
 
 
-def _sets_path(assignment: ast.Assign | ast.AugAssign) -> bool:
-    target = assignment.targets[0] if isinstance(assignment, ast.Assign) else assignment.target
-    return isinstance(target, ast.Subscript) and ast.unparse(target).upper().endswith("ENVIRON['PATH']")
+def _add_directory(frame: _WindowsFrame, arguments: Arguments) -> Value:
+    frame.directories.append(arguments.at(0))
+    return MISSING
 
 
-def _names(context: Context, path: str) -> dict[str, str]:
-    interpreter, working = context.interpreter, context.machine.project or UNKNOWN
-    prefix, base = interpreter.prefix or UNKNOWN, interpreter.base_prefix or UNKNOWN
-    return {
-        "__file__": path,
-        "__path__": posixpath.dirname(path),
-        "sys.executable": context.machine.python,
-        "sys.prefix": prefix,
-        "sys.exec_prefix": prefix,
-        "sys.base_prefix": base,
-        "sys.base_exec_prefix": base,
-        "os.pardir": "..",
-        "os.path.pardir": "..",
-        "os.sep": "/",
-        "os.path.sep": "/",
-        "os.pathsep": ";",
-        "getcwd()": working,
-        "cwd()": working,
-        "get_config_var()": prefix,  # the folders that it names hold no more DLLs than the prefix does
+def _glob(frame: _WindowsFrame, *parts: str) -> Value:
+    pattern = posixpath.join(*parts)
+    found = frame.disk.glob(pattern if HOLE in pattern else posixpath.normpath(pattern))
+    items = map(Path, found) if len(parts) > 1 else found
+    return UNKNOWN if pattern.startswith(HOLE) else ListValue(map(Perhaps, items) if HOLE in pattern else items)
+
+
+class _WindowsFrame(LoadingFrame):
+    functions: ClassVar[Mapping[str, Known]] = {
+        **LoadingFrame.functions,
+        **dict.fromkeys((f".{name}" for name in _ADDS_DIRECTORY), _add_directory),
+        **dict.fromkeys(("glob.glob", "glob.iglob", "Path.glob"), of_paths(_glob, None)),
+        "os.path.normcase": of_paths(lambda frame, path: path),
+        # The folders that it names hold no more DLLs than the prefix does.
+        ".get_config_var": lambda frame, arguments: frame.named("sys.prefix"),
     }
+    max_rounds = MAX_DLLS
+
+    def __init__(self, context: Context, path: str) -> None:
+        interpreter, self.disk = context.interpreter, _Disk(context)
+        constants = system_constants("win32", numbers(interpreter.version))
+        constants |= {"sys.executable": context.machine.python, "os.sep": "/", "os.path.sep": "/"}
+        for name in ("prefix", "exec_prefix"):
+            constants[f"sys.{name}"] = interpreter.prefix or UNKNOWN
+            constants[f"sys.base_{name}"] = interpreter.base_prefix or UNKNOWN
+        super().__init__(path, constants, self.disk.variable)
+        self.working_folder = context.machine.project
+        self.directories: list[Value] = []
 
 
 class _Disk:
@@ -98,26 +125,24 @@ class _Disk:
         self._machine = context.machine
         self._files = WindowsFiles(context.machine.view, context.interpreter.prefix or "")
 
-    def variable(self, name: str) -> Values:
+    def variable(self, name: str, default: Value) -> Value:
         """A name that ends in an unknown part, as in CUDA_PATH_V12_4, stands for all that start with it."""
-        variables, (start, unknown, _) = self._machine.variables, name.upper().partition(UNKNOWN)
+        variables, (start, unknown, _) = self._machine.variables, name.upper().partition(HOLE)
         if start == "PATH":
-            return (ALL_OF_PATH,)
+            return ALL_OF_PATH
         if "PATH" not in variables or not start:  # from another system, the variables are not known
-            return (UNKNOWN,)
-        names = [known for known in variables if known.startswith(start)] if unknown else [start]
-        return tuple(variables[known].replace("\\", "/") for known in names if known in variables)
+            return UNKNOWN if default is None else default
+        values = [variables[known] for known in variables if known.startswith(start)] if unknown else []
+        return join(values) if values else variables.get(start, default)
 
-    def folders(self, text: str) -> Values:
-        if not text or text.startswith(UNKNOWN):
+    def folders(self, text: str) -> tuple[str, ...]:
+        if not text or text.startswith(HOLE):
             return ()
-        return self.glob(text) if UNKNOWN in text else (text if text == ALL_OF_PATH else self._absolute(text),)
+        return self.glob(text) if HOLE in text else (text if text == ALL_OF_PATH else self._absolute(text),)
 
-    def glob(self, pattern: str) -> Values:
+    def glob(self, pattern: str) -> tuple[str, ...]:
         """Return the existing paths that match. An unknown part matches anything within one name."""
-        located = (
-            None if pattern.startswith(UNKNOWN) else self._files.locate(self._absolute(pattern.replace(UNKNOWN, "*")))
-        )
+        located = None if pattern.startswith(HOLE) else self._files.locate(self._absolute(pattern.replace(HOLE, "*")))
         if located is None:
             return ()
         folder, name = posixpath.split(located)

@@ -1,50 +1,37 @@
-"""What a Python file asks of the dynamic loader while it is imported.
-
-This finds the calls to the loader that the file's top level leads to, and the string constants that it passes on
-the way. Only tests of the operating system are evaluated.
-"""
+"""What a Python file asks of the dynamic loader while it is imported, where every load succeeds."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from envdoctor.pyanalysis.syntax import parse_strictly
+from envdoctor.pyanalysis.evaluator.frames import Reader
+from envdoctor.pyanalysis.evaluator.interpreter import READERS, BudgetExceeded, Closure, Interpreter
+from envdoctor.pyanalysis.evaluator.paths import system_constants
+from envdoctor.pyanalysis.evaluator.standalone import Standalone
+from envdoctor.pyanalysis.syntax import FunctionNode, last_name, parse_strictly
+from envdoctor.pyanalysis.values import UNKNOWN, Arguments, Value
 from envdoctor.skips import skip
 
-_RETURN_NULL = ("LoadLibraryW", "LoadLibraryA", "LoadLibraryExW", "LoadLibraryExA")  # the others raise
-LOADERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen", "load_library", "load_op_library", *_RETURN_NULL)
-MAX_DEPTH = 6  # of calls that are followed
+RETURN_NULL = ("LoadLibraryW", "LoadLibraryA", "LoadLibraryExW", "LoadLibraryExA")  # the others raise
+LOADERS = ("CDLL", "PyDLL", "WinDLL", "LoadLibrary", "dlopen", "load_library", "load_op_library", *RETURN_NULL)
 
-# What sys.platform, os.name and platform.system() give.
-_PLATFORMS = {"linux": ("linux", "posix"), "windows": ("win32", "nt", "windows"), "macos": ("darwin", "posix")}
-_PLATFORM_WORDS = {"win", "win64", "cygwin", "msys", "linux2", "emscripten", "aix", *sum(_PLATFORMS.values(), ())}
-
-
-class CallContext(NamedTuple):
-    """How a piece of code is reached."""
-
-    guarded: bool = False  # it may be skipped, or its failure swallowed
-    switched: bool = False  # an environment variable decides whether it runs
-    fallback: bool = False  # only after something else has failed
-    depth: int = 0
-    loop: bool = False
-    checked_loop: bool = False  # in a loop that always runs, and that raises if a load fails
+_PLATFORMS = {"linux": "linux", "windows": "win32", "macos": "darwin"}
 
 
 class LoaderCall(NamedTuple):
     node: ast.Call
+    name: Value
     certain: bool  # it always runs, and its failure ends the import
-    in_loop: bool
+    alternative: bool  # it is in a loop that goes on until one succeeds
 
 
 @dataclass
 class LoaderCalls:
     texts: dict[str, None] = field(default_factory=dict)  # constants outside fallbacks, in order
     loads: list[LoaderCall] = field(default_factory=list)
-    certain: bool = False  # some load always runs, and its failure would end the import
     make_global: bool = False  # some load passes RTLD_GLOBAL
     flags: list[set[str]] = field(default_factory=list)  # the RTLD_ names in each call of `setdlopenflags`
 
@@ -57,106 +44,94 @@ def parse_sources(path: str, sources: Sequence[str]) -> list[ast.Module]:
         return []
 
 
-def loader_calls(trees: Sequence[ast.Module], system: str | None) -> LoaderCalls:
-    """Find the calls to the loader. The trees count as one module, since a helper may be in another file."""
-    walk = _Walk(trees, system)
-    for tree in trees:
-        walk.visit_all(tree.body, CallContext(), None)
-    return walk.calls
+def loader_calls(path: str, trees: Sequence[ast.Module], system: str | None) -> LoaderCalls:
+    return LoadingFrame(path, system_constants(_PLATFORMS.get(system or "")), lambda name, default: UNKNOWN).run(trees)
 
 
-def call_name(node: ast.Call) -> str:
-    return getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+def _constant(frame: LoadingFrame, node: ast.Constant) -> Value:
+    if isinstance(node.value, str) and len(node.value) < 200 and not frame.route.quiet:
+        frame.calls.texts[node.value] = None
+    return READERS[ast.Constant](frame, node)
 
 
-def names_in(node: ast.AST) -> set[str]:
-    return {getattr(inner, "attr", None) or getattr(inner, "id", "") for inner in ast.walk(node)}
+def _for(frame: LoadingFrame, node: ast.For) -> None:
+    kinds = {type(inner) for inner in ast.walk(node)}
+    every = kinds.isdisjoint((ast.Break, ast.Return, ast.Continue, ast.Try))
+    outer = frame.in_alternatives, frame.in_checked_loop
+    frame.in_alternatives, frame.in_checked_loop = not every, every and ast.Raise in kinds and frame.is_certain()
+    try:
+        READERS[ast.For](frame, node)
+    finally:
+        frame.in_alternatives, frame.in_checked_loop = outer
 
 
-def platform_test(test: ast.expr, system: str | None) -> bool | None:
-    """Return the value of a test such as `sys.platform == "win32"`, or `None` if it is about something else."""
-    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        inner = platform_test(test.operand, system)
-        return None if inner is None else not inner
-    if isinstance(test, ast.BoolOp):
-        values, decisive = [platform_test(value, system) for value in test.values], isinstance(test.op, ast.Or)
-        return decisive if decisive in values else None if None in values else not decisive
-    words = {str(node.value).lower() for node in ast.walk(test) if isinstance(node, ast.Constant)}
-    if system not in _PLATFORMS or not words & _PLATFORM_WORDS or not names_in(test) & {"platform", "system", "name"}:
-        return None
-    matches = any(name.startswith(word) for name in _PLATFORMS[system] for word in words & _PLATFORM_WORDS)
-    return matches != (isinstance(test, ast.Compare) and isinstance(test.ops[0], ast.NotEq | ast.NotIn))
+def _try(frame: LoadingFrame, node: ast.Try) -> None:
+    # A function that tries several places swallows each failure, and raises when none is left.
+    later = (one for one in (frame.function.node.body if frame.function else ()) if one.lineno > node.lineno)
+    if all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers) or any(
+        isinstance(inner, ast.Raise) for one in later for inner in ast.walk(one)
+    ):
+        frame.raising.update(node.handlers)
+    READERS[ast.Try](frame, node)
 
 
-class _Walk:
-    def __init__(self, trees: Sequence[ast.Module], system: str | None) -> None:
+class LoadingFrame(Standalone):
+    readers: ClassVar[Mapping[type, Reader]] = {**READERS, ast.Constant: _constant, ast.For: _for, ast.Try: _try}
+
+    def __init__(self, path: str, constants: Mapping[str, Value], variable: Callable[[str, Value], Value]) -> None:
+        super().__init__(path, constants, variable)
         self.calls = LoaderCalls()
-        self._system = system
-        self._seen: set[tuple[str, CallContext]] = set()
-        self._functions: dict[str, ast.FunctionDef] = {}
-        for node in (node for tree in trees for node in tree.body):
-            if isinstance(node, ast.FunctionDef):
-                self._functions[node.name] = node
-            elif isinstance(node, ast.ClassDef):
-                methods = (item for item in node.body if isinstance(item, ast.FunctionDef))
-                self._functions.update((node.name, item) for item in methods if item.name == "__init__")
+        self.raising: set[ast.ExceptHandler] = set()
+        self.in_alternatives = self.in_checked_loop = False
 
-    def visit_all(self, nodes: Iterable[ast.AST], context: CallContext, function: ast.FunctionDef | None) -> None:
-        for node in nodes:
-            if isinstance(node, ast.Constant):
-                if isinstance(node.value, str) and len(node.value) < 200 and not context.fallback:
-                    self.calls.texts[node.value] = None
-            elif isinstance(node, ast.If):
-                self._visit_if(node, context, function)
-            elif isinstance(node, ast.Try):
-                self._visit_try(node, context, function)
-            elif isinstance(node, ast.With):  # it may be `suppress`
-                self.visit_all(node.body, context._replace(guarded=True), function)
-            elif isinstance(node, ast.For):
-                kinds = {type(inner) for inner in ast.walk(node)}
-                every = kinds.isdisjoint((ast.Break, ast.Return, ast.Continue, ast.Try))
-                inside = context._replace(loop=every, checked_loop=every and not context.guarded and ast.Raise in kinds)
-                self.visit_all(ast.iter_child_nodes(node), inside, function)
-            elif isinstance(node, ast.FunctionDef):
-                self._functions.setdefault(node.name, node)
-            elif not isinstance(node, ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
-                self.visit_all(ast.iter_child_nodes(node), context, function)
-                if isinstance(node, ast.Call):
-                    self._visit_call(node, context)
+    def run(self, trees: Sequence[ast.Module]) -> LoaderCalls:
+        """The trees count as one module, since a helper may be in another file."""
+        try:
+            for tree in trees:
+                list(self.run_past_faults(tree.body))
+        except BudgetExceeded:
+            skip(f"{self.module.spec.path} is too long to follow, so some libraries that it loads were not checked")
+        return self.calls
 
-    def _visit_if(self, node: ast.If, context: CallContext, function: ast.FunctionDef | None) -> None:
-        names, holds = names_in(node.test), platform_test(node.test, self._system)
-        self.visit_all([node.test], context, function)
-        if holds is not False and not names & {"__name__", "TYPE_CHECKING"}:
-            switched = bool(names & {"environ", "getenv"})
-            guarded = context.guarded or switched or not (holds or names & {"platform", "system"})
-            self.visit_all(
-                node.body, context._replace(guarded=guarded, switched=context.switched or switched), function
-            )
-        if not holds:
-            self.visit_all(node.orelse, context, function)
+    def is_certain(self) -> bool:
+        """Early exits and the `else` of an unknown test mostly rule out odd setups, and so do not count."""
+        raises = all(guard.handlers and self.raising.issuperset(guard.handlers) for guard in self.route.guards)
+        return raises and not self.route.quiet and all(names & {"platform", "system"} for names in self._tested())
 
-    def _visit_try(self, node: ast.Try, context: CallContext, function: ast.FunctionDef | None) -> None:
-        # A function that tries several places swallows each failure, and raises when none is left.
-        later = (item for item in (function.body if function else ()) if item.lineno > node.lineno)
-        raises = all(isinstance(handler.body[-1], ast.Raise) for handler in node.handlers) or any(
-            isinstance(inner, ast.Raise) for item in later for inner in ast.walk(item)
-        )
-        self.visit_all(node.body, context._replace(guarded=context.guarded or not raises), function)
-        self.visit_all(node.handlers, context._replace(guarded=True, fallback=True), function)
-        self.visit_all((*node.orelse, *node.finalbody), context, function)
+    def import_from(self, source: str, names: Sequence[tuple[str, str | None]], line: int) -> None:
+        helpers = {alias or name: self.names[name] for name, alias in names if type(self.names.get(name)) is Closure}
+        super().import_from(source, names, line)
+        self.names.update(helpers)
 
-    def _visit_call(self, node: ast.Call, context: CallContext) -> None:
-        name = call_name(node)
-        if isinstance(node.func, ast.Name) and name in self._functions:
-            if (key := (name, context._replace(depth=0))) not in self._seen and context.depth < MAX_DEPTH:
-                self._seen.add(key)
-                function = self._functions[name]
-                self.visit_all(function.body, context._replace(depth=context.depth + 1), function)
-        elif name in LOADERS and not context.switched and "RTLD_NOLOAD" not in names_in(node):
-            certain = context.checked_loop if name in _RETURN_NULL else not context.guarded
-            self.calls.loads.append(LoaderCall(node, certain, context.loop))
-            self.calls.certain |= certain
-            self.calls.make_global |= "RTLD_GLOBAL" in names_in(node)
-        elif name == "setdlopenflags" and not context.switched:
-            self.calls.flags.append({flag for flag in names_in(node) if flag.startswith("RTLD_")})
+    def define_function(self, node: FunctionNode) -> Value:
+        """Any decorator is taken to call its function."""
+        return Closure(node, self) if isinstance(node, ast.FunctionDef) else UNKNOWN
+
+    def child(self, caller: Interpreter) -> LoadingFrame:
+        frame = super().child(caller)
+        if isinstance(caller, LoadingFrame):
+            frame.calls, frame.in_alternatives = caller.calls, caller.in_alternatives
+            frame.in_checked_loop = caller.in_checked_loop
+        return frame
+
+    def call_known(self, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments) -> Value:
+        name = last_name(node.func)
+        wanted = name in LOADERS or name == "setdlopenflags"
+        if wanted and not any(names & {"environ", "getenv", "__name__"} for names in self._tested()):
+            flags = {one for one in _names_in(node) if one.startswith("RTLD_")}
+            if name == "setdlopenflags":
+                self.calls.flags.append(flags)
+            elif "RTLD_NOLOAD" not in flags:
+                certain = self.in_checked_loop if name in RETURN_NULL else self.is_certain()
+                self.calls.loads.append(LoaderCall(node, arguments.at(0), certain, self.in_alternatives))
+                self.calls.make_global |= "RTLD_GLOBAL" in flags
+        return super().call_known(node, receiver, callee, arguments)
+
+    def _tested(self) -> list[set[str]]:
+        """Return the names in each undecided test that must hold for the code to run."""
+        tests = (one.subject for one in self.route.conditions if one.kind == "if")
+        return [_names_in(test) for test in tests if isinstance(test, ast.AST)]
+
+
+def _names_in(node: ast.AST) -> set[str]:
+    return set(map(last_name, ast.walk(node)))

@@ -12,9 +12,11 @@ from envdoctor.data.needs import NeedRow
 from envdoctor.model.calls import CallCondition, CallFault, CallStep
 from envdoctor.model.needs import CallFacts, Need
 from envdoctor.pyanalysis.analysis import Script
+from envdoctor.pyanalysis.calls.failures import MAX_DOUBT, Demand, Failure
 from envdoctor.pyanalysis.calls.needs import Needs
-from envdoctor.pyanalysis.calls.routes import MAX_DOUBT, Condition, Demand, Failed, Failure, Route, Site
 from envdoctor.pyanalysis.calls.walker import ProjectTooLarge, Walker
+from envdoctor.pyanalysis.evaluator.frames import Failed
+from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.skips import skip
@@ -29,15 +31,13 @@ def find_call_faults(
     programs: Mapping[Module, Script],
     is_project: Callable[[Module], bool],
     standalone: Container[str | None],
-    modules: int,
     rows: Sequence[NeedRow],
 ) -> CallFacts:
     """Return the faults that the programs may meet once they run, and those of the `rows` of needs that they reach.
 
     The `standalone` packages use no other installed one, so their own calls need not be followed.
-    The budget grows with the number of `modules` that the check has imported.
     """
-    walker = Walker(imports, is_project, standalone, modules, Needs(rows, imports.runtime))
+    walker = Walker(imports, is_project, standalone, Needs(rows, imports.runtime))
     sure: dict[Module, Failed] = {}
     try:
         for module, script in programs.items():

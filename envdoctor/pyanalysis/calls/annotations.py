@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 
 from envdoctor.model.imports import STDLIB
-from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of
-from envdoctor.pyanalysis.calls.routes import Route
 from envdoctor.pyanalysis.calls.scopes import Scope
-from envdoctor.pyanalysis.calls.values import MISSING, Class, Foreign, Instance, join
-from envdoctor.pyanalysis.modules import UNKNOWN, Value
+from envdoctor.pyanalysis.calls.values import Class, Foreign, Instance
+from envdoctor.pyanalysis.evaluator.routes import Route
 from envdoctor.pyanalysis.syntax import dotted_name, parse
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, join
 
 
 def annotated(scope: Scope, annotation: ast.expr | None, receiver: Value = UNKNOWN) -> Value:
@@ -48,12 +47,12 @@ def _subscripted(scope: Scope, annotation: ast.Subscript, receiver: Value) -> Va
 
 
 def _named(scope: Scope, node: ast.expr, name: str) -> Value:
-    frame = Frame(scope.walker, scope, Route(quiet=True))
+    frame = scope.walker.frame(scope, Route(quiet=True))
     frame.resolving = True
     first = name.partition(".")[0]
     if scope.lookup(first) is MISSING and scope.frame is None:
         frame.names[first] = scope.own(first, type_checking=True)
-    value = scope.walker.evaluate(frame, node)
+    value = frame.attempt(lambda: frame.evaluate(node))
     # The standard library's types are mostly abstract.
     if isinstance(value, Foreign) and value.module.owner != STDLIB and value.module.name != "typing_extensions":
         return definition_of(scope.walker, value)

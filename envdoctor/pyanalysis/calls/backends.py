@@ -11,9 +11,11 @@ from envdoctor.data.calls import Backend, call_tables
 from envdoctor.data.distributions import import_name
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.signatures import bind
-from envdoctor.pyanalysis.calls.values import Arguments, Function
-from envdoctor.pyanalysis.modules import Raised, Value
+from envdoctor.pyanalysis.calls.values import Function
+from envdoctor.pyanalysis.containers import exactly
+from envdoctor.pyanalysis.evaluator.signatures import bind
+from envdoctor.pyanalysis.modules import Raised
+from envdoctor.pyanalysis.values import Arguments
 from envdoctor.specs.versions import satisfies
 
 
@@ -43,8 +45,7 @@ def _needed(backend: Backend, function: Function, arguments: Arguments) -> list[
     if any(values.get(name) != value for name, value in backend.only_if.items()):
         return []
     if backend.names_from:
-        names = _unbound(function, arguments, backend.names_from)
-        names = names if isinstance(names, tuple) else (names,)
+        names = exactly(given := values.get(backend.names_from)) or (given,)
         return [backend.choices[name] for name in names if isinstance(name, str) and name in backend.choices]
     engine = values.get(backend.engine) if backend.engine else None
     if engine not in (None, "auto"):
@@ -55,12 +56,6 @@ def _needed(backend: Backend, function: Function, arguments: Arguments) -> list[
             backend.choices.get(posixpath.splitext(path)[1].lower(), ()) if isinstance(path, str) else backend.any_of
         ]
     return [backend.any_of]
-
-
-def _unbound(function: Function, arguments: Arguments, parameter: str) -> Value:
-    """Return an argument as it was written: binding forgets the items of a list."""
-    names = [one.arg for one in function.node.args.args]
-    return {**dict(zip(names, arguments.positional, strict=False)), **arguments.keywords}.get(parameter)
 
 
 def _is_installed(frame: Frame, name: str) -> bool:

@@ -10,10 +10,7 @@ import ast
 import re
 from functools import cache, cached_property
 
-from envdoctor.pyanalysis.syntax import bindings as bindings
-from envdoctor.pyanalysis.syntax import parse
-
-FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
+from envdoctor.pyanalysis.syntax import FunctionNode, bindings, parse
 
 _STRING = "|".join(
     rf"{q * 3}[^{q}\\]*(?:(?:\\[\s\S]|{q}(?!{q * 2}))[^{q}\\]*)*(?:{q * 3})?|{q}[^{q}\\\n]*(?:\\[\s\S][^{q}\\\n]*)*{q}?"

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from envdoctor.pyanalysis.calls.blocks import Block
 
-# A step is about the time to read one statement. The sizes keep the pass near a quarter of the rest of a check.
-BASE_STEPS = 2500
-STEPS_PER_IMPORTED_MODULE = 10
+# A step is about the time to read one statement. Most programs need far fewer.
+STEPS = 40_000
 STEPS_TO_IMPORT = 40
 _CHARACTERS_CUT = 1000  # in one step
 _CHARACTERS_PARSED = 150
 
 
 class Budget:
-    def __init__(self, imported_modules: int) -> None:
-        self.size = self.left = BASE_STEPS + STEPS_PER_IMPORTED_MODULE * imported_modules
+    def __init__(self) -> None:
+        self.left = STEPS
 
     @property
     def spent(self) -> bool:
@@ -23,7 +22,7 @@ class Budget:
     @property
     def overdrawn(self) -> bool:
         """Whether even the decorators and wrappers, which are followed beyond the budget, must be left out."""
-        return self.left <= -self.size // 2
+        return self.left <= -STEPS // 2
 
     def spend(self, steps: int = 1) -> None:
         self.left -= steps

@@ -11,25 +11,15 @@ from typing import TYPE_CHECKING
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.calling import call
+from envdoctor.pyanalysis.calls.failures import Failure
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.members import find_attribute
-from envdoctor.pyanalysis.calls.routes import Condition, Failure, Route, Site
 from envdoctor.pyanalysis.calls.scopes import Scope
-from envdoctor.pyanalysis.calls.signatures import rejections
-from envdoctor.pyanalysis.calls.values import (
-    ANY_ARGUMENTS,
-    MISSING,
-    Arguments,
-    Class,
-    Decorated,
-    Descriptor,
-    Function,
-    Instance,
-    Partial,
-    options_of,
-)
-from envdoctor.pyanalysis.modules import Value
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Function, Instance, Partial
+from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
+from envdoctor.pyanalysis.evaluator.signatures import rejections
 from envdoctor.pyanalysis.syntax import dotted_name
+from envdoctor.pyanalysis.values import ANY_ARGUMENTS, MISSING, Arguments, Value, options_of
 
 if TYPE_CHECKING:
     from envdoctor.pyanalysis.calls.walker import Walker
@@ -97,7 +87,7 @@ class Callbacks:
     def _frame(self, route: Route, site: Site, name: str) -> Frame:
         scope = self._walker.scope_of(site.module)
         assert scope is not None
-        frame = Frame(self._walker, scope, route.under(Condition("callback", site, name), counts=False))
+        frame = self._walker.frame(scope, route.under(Condition("callback", site, name), counts=False))
         frame.line, frame.name = site.line, site.function
         return frame
 

@@ -11,34 +11,30 @@ from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls import backends, classes
 from envdoctor.pyanalysis.calls.annotations import annotated
 from envdoctor.pyanalysis.calls.changes import path_in_history
-from envdoctor.pyanalysis.calls.frames import NOTHING, Branch, Frame, Outcome
+from envdoctor.pyanalysis.calls.failures import Mismatch
+from envdoctor.pyanalysis.calls.frames import Frame, Outcome
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.intrinsics import intrinsic_for
 from envdoctor.pyanalysis.calls.members import find_attribute
-from envdoctor.pyanalysis.calls.routes import Mismatch
-from envdoctor.pyanalysis.calls.signatures import Rejection, rejections
-from envdoctor.pyanalysis.calls.values import (
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Overloads, Partial
+from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch
+from envdoctor.pyanalysis.evaluator.signatures import Rejection, rejections
+from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
     MISSING,
     OBJECT,
     SWITCH,
+    UNKNOWN,
     UNLIKELY,
     Arguments,
     Builtin,
-    Class,
-    Decorated,
     Either,
-    Foreign,
-    Function,
-    Instance,
-    Overloads,
-    Partial,
+    Value,
     is_switch,
     join,
     options_of,
     unknown_from,
 )
-from envdoctor.pyanalysis.modules import UNKNOWN, Value
 
 MAX_OVERLOADS = 6  # whose return annotations are read
 
@@ -68,7 +64,7 @@ def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
         return call(frame, definition_of(frame.walker, callee), arguments)
     if isinstance(callee, Builtin):  # none changes a class, and few call what they are given
         frame.walker.callbacks.note(frame, arguments.keywords.get("key"))
-        return unknown_from(arguments.values())
+        return unknown_from(arguments.stored().values())
     return _call_unknown(frame, callee, arguments)
 
 
@@ -141,6 +137,7 @@ def _call_function(frame: Frame, function: Function, arguments: Arguments) -> Va
     receiver = arguments.positional[0] if function.cls and arguments.positional else None
     if rejected := rejections(function.node.args, arguments):
         proven = _is_as_written(function, receiver)
+        arguments = arguments.stored()
         outcome = Outcome(UNKNOWN, frozenset(replace(mismatch_of(function, one), proven=proven) for one in rejected))
     else:
         backends.check(frame, function, arguments)
@@ -254,7 +251,7 @@ def _name_of(callee: Value) -> str:
 
 
 def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
-    instance: Value = Instance(cls)
+    instance = Instance(cls)
     if not classes.keeps_its_constructor(cls):
         instance.exact = not any(one.open for one in classes.ancestors(cls))
     new = classes.find_member(cls, "__new__")

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls.imported import definition_of
-from envdoctor.pyanalysis.calls.values import MISSING, Builtin, Class, Either, Foreign, Function, Instance
-from envdoctor.pyanalysis.modules import UNKNOWN, Value
+from envdoctor.pyanalysis.calls.values import Class, Foreign, Function, Instance
 from envdoctor.pyanalysis.syntax import bindings, dotted_name, parse
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Builtin, Either, Value
 
 _EMPTY_BASES = ("object", "Generic", "Protocol", "ABC")  # they add no member that a program calls
 _PLAIN_METACLASSES = ("type", "ABCMeta")

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ast
 
 from envdoctor.data.calls import call_tables
-from envdoctor.pyanalysis.calls.blocks import Block, FunctionNode
+from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.calling import call
-from envdoctor.pyanalysis.calls.expressions import evaluate
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.values import Arguments, Class, Decorated, Descriptor, Function, Overloads, options_of
-from envdoctor.pyanalysis.modules import UNKNOWN, Value
-from envdoctor.pyanalysis.syntax import dotted_name
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Function, Overloads
+from envdoctor.pyanalysis.syntax import FunctionNode, dotted_name
+from envdoctor.pyanalysis.values import UNKNOWN, Arguments, Value, options_of
 
 _ACCESSORS = ("setter", "getter", "deleter")
 
@@ -21,8 +20,8 @@ def define_function(frame: Frame, node: FunctionNode) -> Value:
     closure = frame if frame.function else frame.enclosing
     text = frame.scope.top.lines(node) if frame.in_project and not frame.function else frame.text
     function = Function(node, frame.scope.top, text, closure, frame.cls)
-    if frame.function:
-        frame.forget_dicts(node)
+    if frame.function or frame.in_project:
+        frame.note_function(node)
     value: Value = function
     for decorator in reversed(node.decorator_list):
         name = _last_name(decorator)
@@ -45,13 +44,14 @@ def define_class(frame: Frame, block: Block) -> Value:
     node, blocks = parts
     body = frame.scope.of_class(blocks, block.text, frame if frame.function else frame.enclosing)
     cls = body.cls = Class(node, body, block.text)
-    cls.bases = tuple(evaluate(frame, one.value if isinstance(one, ast.Subscript) else one) for one in node.bases)
+    cls.bases = tuple(frame.evaluate(one.value if isinstance(one, ast.Subscript) else one) for one in node.bases)
     for keyword in node.keywords:
         if keyword.arg in ("metaclass", None):
-            cls.metaclass = evaluate(frame, keyword.value)
+            cls.metaclass = frame.evaluate(keyword.value)
     if frame.in_project:
-        body.frame = Frame(frame.walker, body, frame.route)
-        frame.walker.read(body.frame, node.body)
+        body.frame = frame.walker.frame(body, frame.route)
+        frame.note_function(node)
+        body.frame.read(node.body)
         frame.failed |= body.frame.failed
     frame.walker.decorating.append(cls)
     try:
@@ -80,7 +80,7 @@ def _apply(frame: Frame, decorator: ast.expr, value: Value) -> Value:
     resolving, frame.resolving = frame.resolving, True
     try:
         with frame.walker.callbacks.ignoring(value):
-            return call(frame, evaluate(frame, decorator), Arguments((value,)))
+            return call(frame, frame.evaluate(decorator), Arguments((value,)))
     finally:
         frame.resolving = resolving
         frame.drop_mismatches()

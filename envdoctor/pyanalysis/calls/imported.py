@@ -14,10 +14,11 @@ from envdoctor.pyanalysis import dynamic
 from envdoctor.pyanalysis.calls.budget import STEPS_TO_IMPORT
 from envdoctor.pyanalysis.calls.changes import was_removed
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.values import MISSING, SWITCH, Foreign
+from envdoctor.pyanalysis.calls.values import Foreign
 from envdoctor.pyanalysis.finder import absolute_name
-from envdoctor.pyanalysis.modules import UNKNOWN, Export, Module, Raised, Value
+from envdoctor.pyanalysis.modules import Export, Module, Raised
 from envdoctor.pyanalysis.scan.search import may_spell
+from envdoctor.pyanalysis.values import MISSING, SWITCH, UNKNOWN, Value
 from envdoctor.specs.versions import numbers
 
 if TYPE_CHECKING:

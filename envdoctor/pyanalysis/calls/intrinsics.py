@@ -10,30 +10,23 @@ from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import import_module, module_attribute
 from envdoctor.pyanalysis.calls.members import find_attribute, get_attribute, set_attribute
-from envdoctor.pyanalysis.calls.values import (
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Foreign, Function, Instance, Partial, Super
+from envdoctor.pyanalysis.evaluator.functions import BUILT_IN
+from envdoctor.pyanalysis.modules import Module, Raised
+from envdoctor.pyanalysis.values import (
     MISSING,
     NOT_EMPTY,
-    OBJECT,
     SWITCH,
+    UNKNOWN,
     Arguments,
     Builtin,
-    Class,
-    Decorated,
-    Descriptor,
-    Foreign,
-    Function,
-    Instance,
-    Keywords,
-    Listed,
-    Partial,
-    Super,
+    Value,
     each,
+    is_constant,
     is_switch,
     stored,
     truth,
-    unknown_from,
 )
-from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, is_constant
 from envdoctor.specs.versions import normalize
 
 # Names of variables and functions that tell versions apart, or whether something is installed.
@@ -54,12 +47,8 @@ def intrinsic_for(callee: Builtin | Foreign) -> Intrinsic | None:
     return _STANDARD.get(callee.dotted.replace("typing_extensions", "typing")) if standard else None
 
 
-def _first(arguments: Arguments, index: int = 0) -> Value:
-    return arguments.positional[index] if len(arguments.positional) > index else UNKNOWN
-
-
 def _hasattr(frame: Frame, arguments: Arguments) -> Value:
-    name = _first(arguments, 1)
+    name = arguments.at(1)
 
     def has(owner: Value) -> Value:
         if isinstance(owner, Module):
@@ -74,11 +63,12 @@ def _hasattr(frame: Frame, arguments: Arguments) -> Value:
                 return True
         return SWITCH if frame.in_project or isinstance(owner, (Class, Foreign)) or is_switch(owner) else UNKNOWN
 
-    return each(_first(arguments), has)
+    return each(arguments.at(0), has)
 
 
 def _getattr(frame: Frame, arguments: Arguments) -> Value:
-    owner, name = _first(arguments), _first(arguments, 1)
+    owner, name = arguments.at(0), arguments.at(1)
+    stored(arguments.values())
     if not isinstance(name, str):
         return UNKNOWN
     if len(arguments.positional) == 2:
@@ -93,14 +83,24 @@ def _getattr(frame: Frame, arguments: Arguments) -> Value:
 
 
 def _setattr(frame: Frame, arguments: Arguments) -> Value:
-    name = _first(arguments, 1)
-    set_attribute(frame, _first(arguments), name if isinstance(name, str) else None, _first(arguments, 2))
+    name = arguments.at(1)
+    set_attribute(frame, arguments.at(0), name if isinstance(name, str) else None, arguments.at(2))
+    return None
 
 
 def _vars(frame: Frame, arguments: Arguments) -> Value:
-    if frame.in_project and isinstance(_first(arguments), Module):
-        set_attribute(frame, _first(arguments), None, UNKNOWN)
-    return SWITCH if isinstance(_first(arguments), (Module, Class, Foreign)) else UNKNOWN
+    if not arguments.positional:
+        return _globals(frame, arguments)
+    if frame.in_project and isinstance(arguments.at(0), Module):
+        set_attribute(frame, arguments.at(0), None, UNKNOWN)
+    return SWITCH if isinstance(arguments.at(0), (Module, Class, Foreign)) else UNKNOWN
+
+
+def _globals(frame: Frame, arguments: Arguments) -> Value:
+    """The caller may assign to any of the module's names."""
+    if top := frame.scope.top.frame:
+        top.forget_values()
+    return frame.walker.pass_over(frame, arguments)
 
 
 def _dir(frame: Frame, arguments: Arguments) -> Value:
@@ -108,13 +108,13 @@ def _dir(frame: Frame, arguments: Arguments) -> Value:
 
 
 def _isinstance(frame: Frame, arguments: Arguments) -> Value:
-    kinds = _first(arguments, 1)
+    kinds = arguments.at(1)
 
     def test(value: Value) -> Value:
         answers = [_is_of(value, kind) for kind in (kinds if isinstance(kinds, tuple) else (kinds,))]
         return True if True in answers else UNKNOWN if None in answers else False
 
-    return each(_first(arguments), test)
+    return each(arguments.at(0), test)
 
 
 def _is_of(value: Value, kind: Value) -> bool | None:
@@ -143,11 +143,11 @@ def _callable(frame: Frame, arguments: Arguments) -> Value:
     def test(value: Value) -> Value:
         return True if isinstance(value, (Function, Class, Partial)) else False if is_constant(value) else UNKNOWN
 
-    return SWITCH if is_switch(_first(arguments)) else each(_first(arguments), test)
+    return SWITCH if is_switch(arguments.at(0)) else each(arguments.at(0), test)
 
 
 def _is_class(frame: Frame, arguments: Arguments) -> Value:
-    value = _first(arguments)
+    value = arguments.at(0)
     return isinstance(value, Class) if isinstance(value, (Class, Function, Decorated)) else UNKNOWN
 
 
@@ -161,78 +161,28 @@ def _super(frame: Frame, arguments: Arguments) -> Value:
 
 
 def _type(frame: Frame, arguments: Arguments) -> Value:
-    value = _first(arguments)
+    value = arguments.at(0)
     return value.cls if isinstance(value, Instance) and value.exact and len(arguments.positional) == 1 else UNKNOWN
 
 
 def _new(frame: Frame, arguments: Arguments) -> Value:
-    return Instance(cls) if isinstance(cls := _first(arguments), Class) else UNKNOWN
+    return Instance(cls) if isinstance(cls := arguments.at(0), Class) else UNKNOWN
 
 
 def _iter(frame: Frame, arguments: Arguments) -> Value:
+    stored(arguments.at(0))
     method = each(
-        _first(arguments), lambda one: find_attribute(frame, one, "__iter__") if type(one) is Instance else UNKNOWN
+        arguments.at(0), lambda one: find_attribute(frame, one, "__iter__") if type(one) is Instance else UNKNOWN
     )
     return frame.walker.call(frame, method, Arguments())
 
 
-def _int(frame: Frame, arguments: Arguments) -> Value:
-    value = _first(arguments)
-    if type(value) is int or (isinstance(value, str) and value.isdecimal() and len(value) < 18):
-        return int(value) if len(arguments.positional) == 1 else UNKNOWN
-    return SWITCH if isinstance(value, str) or is_switch(value) else OBJECT
-
-
-def _bool(frame: Frame, arguments: Arguments) -> Value:
-    return each(_first(arguments), lambda one: unknown_from([one]) if truth(one) is None else truth(one))
-
-
-def _len(frame: Frame, arguments: Arguments) -> Value:
-    value = _first(arguments)
-    if isinstance(value, Keywords) and not value.open:
-        return len(value.items)
-    return len(value) if type(value) is tuple else unknown_from([value])
-
-
-def _tuple(frame: Frame, arguments: Arguments) -> Value:
-    value = _first(arguments)
-    return tuple(value) if isinstance(value, tuple) else SWITCH if is_switch(value) else OBJECT
-
-
-def _list(frame: Frame, arguments: Arguments) -> Value:
-    return Listed(value) if isinstance(value := _tuple(frame, arguments), tuple) else value
-
-
-def _map(frame: Frame, arguments: Arguments) -> Value:
-    function, items = _first(arguments), _first(arguments, 1)
-    if function == Builtin("int") and isinstance(items, tuple):
-        return Listed(_int(frame, Arguments((item,))) for item in items)
-    frame.walker.callbacks.note(frame, function)
-    return unknown_from([items])
-
-
-def _dict(frame: Frame, arguments: Arguments) -> Value:
-    if arguments.positional or arguments.more_positional:
-        return OBJECT
-    for value in arguments.keywords.values():
-        frame.walker.callbacks.note(frame, value)
-    return Keywords({name: stored(value) for name, value in arguments.keywords.items()}, arguments.more_keywords)
-
-
-def _range(frame: Frame, arguments: Arguments) -> Value:
-    """Only whether it is empty matters."""
-    bounds = arguments.positional
-    if bounds and not arguments.more_positional and all(type(one) is int for one in bounds) and bounds[2:] != (0,):
-        return NOT_EMPTY if range(*bounds[:3]) else ()
-    return OBJECT
-
-
 def _descriptor(kind: str) -> Intrinsic:
-    return lambda frame, arguments: Descriptor(kind, _first(arguments))
+    return lambda frame, arguments: Descriptor(kind, arguments.at(0))
 
 
 def _identity(frame: Frame, arguments: Arguments) -> Value:
-    return _first(arguments)
+    return arguments.at(0)
 
 
 def _identity_factory(frame: Frame, arguments: Arguments) -> Value:
@@ -240,19 +190,18 @@ def _identity_factory(frame: Frame, arguments: Arguments) -> Value:
 
 
 def _cache(frame: Frame, arguments: Arguments) -> Value:
-    return value if isinstance(value := _first(arguments), (Function, Decorated)) else Builtin("identity")
+    return value if isinstance(value := arguments.at(0), (Function, Decorated)) else Builtin("identity")
 
 
 def _partial(frame: Frame, arguments: Arguments) -> Value:
     if not arguments.positional or arguments.more_positional or arguments.more_keywords:
-        frame.walker.callbacks.note(frame, _first(arguments))
-        return UNKNOWN
+        return frame.walker.pass_over(frame, arguments)
     keywords = tuple((name, stored(value)) for name, value in arguments.keywords.items())
     return Partial(arguments.positional[0], tuple(map(stored, arguments.positional[1:])), keywords)
 
 
 def _dataclass(frame: Frame, arguments: Arguments) -> Value:
-    cls = _first(arguments)
+    cls = arguments.at(0)
     if not arguments.positional and not arguments.more_keywords:
         return Partial(Builtin("dataclass"), (), tuple(arguments.keywords.items()))
     if isinstance(cls, Class):
@@ -261,52 +210,43 @@ def _dataclass(frame: Frame, arguments: Arguments) -> Value:
 
 
 def _import(frame: Frame, arguments: Arguments) -> Value:
-    name = _first(arguments)
+    name = arguments.at(0)
     return (import_module(frame, name) or UNKNOWN) if isinstance(name, str) and name[:1].isalpha() else UNKNOWN
 
 
 def _find_spec(frame: Frame, arguments: Arguments) -> Value:
-    name = _first(arguments)
+    name = arguments.at(0)
     if not (isinstance(name, str) and name.isidentifier()):
         return SWITCH
-    return Builtin("spec") if frame.walker.imports.finder.find_top(name) else None
+    return NOT_EMPTY if frame.walker.imports.finder.find_top(name) else None
 
 
 def _installed_version(frame: Frame, arguments: Arguments) -> Value:
-    name = _first(arguments)
+    name = arguments.at(0)
     return (isinstance(name, str) and frame.walker.imports.runtime.version_of(normalize(name))) or SWITCH
 
 
 def _exit(frame: Frame, arguments: Arguments) -> Value:
-    status = _first(arguments) if arguments.positional or arguments.more_positional else None
+    status = arguments.at(0) if arguments.positional or arguments.more_positional else None
     if truth(status) is not True:
         frame.walker.may_exit(frame)
-    frame.raises.append(("SystemExit", frame.failed))
-    frame.live = False
-    return UNKNOWN
+    raise Raised("SystemExit")
 
 
 _BUILTINS: dict[str, Intrinsic] = {
+    **BUILT_IN,
     "hasattr": _hasattr,
     "getattr": _getattr,
     "setattr": _setattr,
     "vars": _vars,
     "dir": _dir,
+    **dict.fromkeys(("globals", "locals", "exec"), _globals),
     "isinstance": _isinstance,
     "callable": _callable,
     "super": _super,
     "type": _type,
     "object.__new__": _new,
     "iter": _iter,
-    "int": _int,
-    "bool": _bool,
-    "len": _len,
-    "tuple": _tuple,
-    "list": _list,
-    "map": _map,
-    "filter": _map,
-    "dict": _dict,
-    "range": _range,
     "property": _descriptor("property"),
     "staticmethod": _descriptor("staticmethod"),
     "classmethod": _descriptor("classmethod"),
@@ -330,7 +270,7 @@ _STANDARD: dict[str, Intrinsic] = {
     "typing.no_type_check": _identity,
     "typing.deprecated": _identity_factory,
     "warnings.deprecated": _identity_factory,
-    "typing.cast": lambda frame, arguments: _first(arguments, 1),
+    "typing.cast": lambda frame, arguments: arguments.at(1),
     "dataclasses.dataclass": _dataclass,
     "inspect.isclass": _is_class,
     "importlib.import_module": _import,

@@ -11,37 +11,40 @@ from envdoctor.pyanalysis.calls.changes import path_in_history, suggests_absence
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of, module_attribute
 from envdoctor.pyanalysis.calls.values import (
-    MISSING,
-    SWITCH,
-    Arguments,
-    Builtin,
     Class,
     Decorated,
     Descriptor,
-    Either,
     Foreign,
     Function,
     Instance,
     Overloads,
     Partial,
     Super,
+)
+from envdoctor.pyanalysis.evaluator.operators import attribute_of
+from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.values import (
+    MISSING,
+    UNKNOWN,
+    Arguments,
+    Builtin,
+    Either,
+    Value,
     is_assumed,
-    is_switch,
+    is_constant,
     join,
     options_of,
     stored,
 )
-from envdoctor.pyanalysis.interpreter.versions import Release
-from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, is_constant
-
-_VERSION_PARTS = ("major", "minor", "micro")
 
 
 def get_attribute(frame: Frame, owner: Value, name: str, *, called: bool = False) -> Value:
     """Return the value of `owner.name`, and record a fault if it is surely missing."""
     if type(owner) is Module:
         return module_attribute(frame, owner, name)
-    options = [one for one in options_of(owner) if one is not None]  # code tests for None before it gets here
+    options: list[Value] = [
+        one for one in options_of(owner) if one is not None
+    ]  # code tests for None before it gets here
     if len(options) == 1 and type(options[0]) is Module:
         return module_attribute(frame, options[0], name)
     values = [find_attribute(frame, one, name) for one in options]
@@ -67,20 +70,17 @@ def find_attribute(frame: Frame, owner: Value, name: str) -> Value:
     if isinstance(owner, Foreign) and frame.in_project:
         defined = definition_of(frame.walker, owner)
         return find_attribute(frame, defined, name) if isinstance(defined, Class) else UNKNOWN
-    if isinstance(owner, Release):
-        return owner.part(name)
-    if isinstance(owner, tuple) and len(owner) == 5 and name in _VERSION_PARTS:
-        return owner[_VERSION_PARTS.index(name)]
     if owner == Builtin("object") and name == "__new__":
         return Builtin("object.__new__")
-    return SWITCH if is_switch(owner) else UNKNOWN
+    return attribute_of(owner, name)
 
 
 def set_attribute(frame: Frame, owner: Value, name: str | None, value: Value) -> None:
     """Record `owner.name = value`. The name is None where it is computed."""
+    value = stored(value)
     for one in options_of(owner):
         if isinstance(one, Instance) and name:
-            one.fields[name] = join([one.fields.get(name, value), value]) if name in one.fields else stored(value)
+            one.fields[name] = join([one.fields.get(name, value), value])
         elif isinstance(one, Class):
             one.open |= name is None
             one.assigned.add(name or "")
@@ -138,6 +138,8 @@ def _candidate(frame: Frame, owner: Value, name: str) -> _Candidate | None:
     value = owner.receiver if isinstance(owner, Super) else owner
     value = definition_of(frame.walker, value) if isinstance(value, Foreign) else value
     cls = value.cls if isinstance(value, Instance) else value
+    if not (isinstance(value, (Instance, Class)) and isinstance(cls, Class)):
+        return None
     foreign = [one for one in classes.ancestors(cls) if one.body.module.owner != frame.module.owner]
     if not foreign or frame.walker.is_project(foreign[0].body.module) or frame.walker.shims.class_may_define(cls, name):
         return None

@@ -5,33 +5,31 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Sequence
+from typing import cast
 
 from envdoctor.data.compilers import included_headers
 from envdoctor.data.distributions import import_name
 from envdoctor.data.needs import NeedRow, need_words
 from envdoctor.model.calls import ConditionKind
 from envdoctor.model.needs import Argument
+from envdoctor.pyanalysis.calls.failures import Demand
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.routes import Condition, Demand, Route, Site
 from envdoctor.pyanalysis.calls.spelling import Spelling
-from envdoctor.pyanalysis.calls.values import (
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Label, Partial, Wrapped
+from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
+from envdoctor.pyanalysis.finder import Runtime
+from envdoctor.pyanalysis.syntax import dotted_name
+from envdoctor.pyanalysis.values import (
     MISSING,
+    UNKNOWN,
     Arguments,
-    Class,
-    Decorated,
-    Foreign,
-    Function,
-    Label,
-    Partial,
-    Wrapped,
+    Value,
     each,
     is_assumed,
+    is_constant,
     is_switch,
     options_of,
 )
-from envdoctor.pyanalysis.finder import Runtime
-from envdoctor.pyanalysis.modules import UNKNOWN, Value, is_constant
-from envdoctor.pyanalysis.syntax import dotted_name
 
 MAX_VALUE_TEXT = 120  # a longer string is source code, or data
 MAX_VALUES = 40
@@ -60,7 +58,7 @@ class Needs:
         if not (self._by_last_name and _counts(frame)):
             return value
         if isinstance(node.func, ast.Subscript) and dotted_name(node.func.value):  # kernel[grid](...)
-            self.note_entry(frame, frame.walker.evaluate(frame, node.func.value))
+            self.note_entry(frame, frame.evaluate(node.func.value))
             frame.line = node.lineno
         last = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
         if not (frame.in_project or last in self._by_last_name):
@@ -97,7 +95,7 @@ class Needs:
             named = getattr(decorator, "func", decorator)
             last = getattr(named, "attr", None) or getattr(named, "id", "")
             if last in self._by_last_name and _counts(frame):
-                self._note_decorator(frame, function, decorator)
+                self._note_decorator(frame, cast(Function, function), decorator)
 
     def worth_reporting(self, sources: Sequence[str]) -> Iterator[_Pending]:
         """Yield the needs that the project's `sources` neither turn off nor provide for."""
@@ -215,7 +213,7 @@ def _arguments(
 def _argument(spelling: Spelling, name: str, value: Value, node: ast.expr | None) -> Argument:
     items = [item for one in options_of(value) for item in (one if isinstance(one, tuple) else (one,))]
     items = [one.text if isinstance(one, Label) else one for one in items]
-    constants = [one for one in items if is_constant(one)]
+    constants: list[object] = [one for one in items if is_constant(one)]
     exact = len(constants) == len(items) and not is_assumed(value)
     always = len(options_of(value)) == 1 and not is_assumed(value)
     if node is not None and not exact and (not constants or isinstance(value, tuple)):

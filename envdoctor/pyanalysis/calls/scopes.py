@@ -6,21 +6,22 @@ import ast
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls.blocks import Block, split
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.routes import Route
-from envdoctor.pyanalysis.calls.values import MISSING, Class, join, stored
-from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, is_constant
+from envdoctor.pyanalysis.calls.values import Class
+from envdoctor.pyanalysis.evaluator.routes import Route
+from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import bindings, bound_by
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, is_constant, join, stored
 
 if TYPE_CHECKING:
     from envdoctor.pyanalysis.calls.walker import Walker
 
-_GLOBAL = re.compile(r"global +([\w, ]+)")
+_GLOBAL = re.compile(r"""global(?: +[\w, ]+|s\(\)\[["']\w+["']\] *=[^=]|s\(\)\.update\(\w+=.*)""")
 _END = 1 << 30  # a line after every other
 
 
@@ -47,7 +48,7 @@ class Scope:
     @cached_property
     def rebound(self) -> frozenset[str]:
         """The names that the module's functions assign."""
-        return frozenset(name.strip() for names in _GLOBAL.findall(self.text) for name in names.split(","))
+        return frozenset(name for line in _GLOBAL.findall(self.text) for name in re.findall(r"\w+", line))
 
     def lines(self, node: ast.stmt) -> str:
         return "\n".join(self._lines[node.lineno - 1 : node.end_lineno])
@@ -94,7 +95,7 @@ class Scope:
         return self._binders[name]
 
     def _evaluate(self, name: str, binders: list[Block], last: int, type_checking: bool) -> Value:
-        frame = Frame(self.walker, self, Route(quiet=True))
+        frame = self.walker.frame(self, Route(quiet=True))
         frame.type_checking, frame.resolving = type_checking or self.stub, True
         binders = [block for block in binders if block.line <= last]
         if not self.stub and binders[-1].name:  # it replaces the earlier ones, such as overloads
@@ -102,13 +103,13 @@ class Scope:
         for block in binders:
             if block.keyword == "class":
                 frame.line = block.line
-                frame.bind(name, self.walker.define_class(frame, block))
+                frame.bind(name, frame.attempt(partial(self.walker.define_class, frame, block)))
                 continue
             self.walker.budget.parse(block)
             if block.nodes is None:
                 frame.bind(name, UNKNOWN)
             frame.text = block.text
-            self.walker.read(frame, _concerning(block.nodes or (), name, _END if block.name else last))
+            frame.read(_concerning(block.nodes or (), name, _END if block.name else last))
         value = stored(frame.names.get(name, MISSING)) if frame.live else UNKNOWN
         if value is not MISSING and not self.cls and name in self.rebound:
             return UNKNOWN

@@ -1,63 +1,38 @@
-"""Read statements in order, keeping apart what every run does from what only some do."""
+"""The statements that the call-time pass reads in its own way, and the frame that reads them."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Mapping
+from typing import ClassVar
 
 from envdoctor.model.calls import CallFault
-from envdoctor.pyanalysis.calls import handlers
-from envdoctor.pyanalysis.calls.blocks import Block, FunctionNode
+from envdoctor.pyanalysis.calls import managers
+from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.calling import mismatch_of
 from envdoctor.pyanalysis.calls.definitions import define_class, define_function
-from envdoctor.pyanalysis.calls.expressions import assign, choose, decide, evaluate, peek
-from envdoctor.pyanalysis.calls.frames import NOTHING, Branch, Frame, State
+from envdoctor.pyanalysis.calls.expressions import EXPRESSIONS
+from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import import_module, import_name
-from envdoctor.pyanalysis.calls.signatures import Rejection
-from envdoctor.pyanalysis.calls.values import (
-    NOT_EMPTY,
-    OBJECT,
-    UNLIKELY,
-    Instance,
-    Keywords,
-    is_switch,
-    join,
-    options_of,
-    stored,
-    unknown_from,
-)
-from envdoctor.pyanalysis.modules import UNKNOWN, Value
-from envdoctor.pyanalysis.syntax import bindings, bound_by
-
-_LEAVING = (ast.Return, ast.Break, ast.Continue)
-
-
-def read(frame: Frame, body: Sequence[ast.stmt]) -> None:
-    for node in body:
-        if not frame.live:
-            return
-        frame.line = node.lineno
-        frame.walker.count_statement(frame)
-        _READERS.get(type(node), _other)(frame, node)
-
-
-def _other(frame: Frame, node: ast.stmt) -> None:
-    frame.names.update({name: UNKNOWN for name, _ in bindings([node])})
-
-
-def _expression(frame: Frame, node: ast.Expr) -> None:
-    evaluate(frame, node.value)
+from envdoctor.pyanalysis.calls.members import set_attribute
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance
+from envdoctor.pyanalysis.containers import DictValue
+from envdoctor.pyanalysis.evaluator.expressions import assign, decide
+from envdoctor.pyanalysis.evaluator.frames import Reader
+from envdoctor.pyanalysis.evaluator.signatures import Rejection
+from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, read_if
+from envdoctor.pyanalysis.modules import Module, Raised
+from envdoctor.pyanalysis.syntax import FunctionNode, bound_by
+from envdoctor.pyanalysis.values import UNKNOWN, Value, is_switch, join, options_of, unknown_from
 
 
 def _assign(frame: Frame, node: ast.Assign) -> None:
-    value = evaluate(frame, node.value)
+    value = frame.evaluate(node.value)
     for target in node.targets:
         if frame.in_project and isinstance(target, (ast.Tuple, ast.List)) and isinstance(node.value, ast.Call):
             _check_unpacking(frame, target.elts, value)
-        assign(frame, target, value if len(node.targets) == 1 else stored(value))
+        assign(frame, target, value)
 
 
 def _check_unpacking(frame: Frame, targets: list[ast.expr], value: Value) -> None:
@@ -67,7 +42,7 @@ def _check_unpacking(frame: Frame, targets: list[ast.expr], value: Value) -> Non
         return
     if any(isinstance(one, ast.Starred) for one in targets) or not all(type(one) is tuple for one in options):
         return
-    if len(targets) not in (sizes := sorted({len(one) for one in options})):
+    if len(targets) not in (sizes := sorted({len(one) for one in options if type(one) is tuple})):
         module = function.scope.module
         fault = CallFault(
             "unpack", "ValueError", "", module.owner, module.name, function.name, None, len(targets), sizes[0]
@@ -79,21 +54,9 @@ def _check_unpacking(frame: Frame, targets: list[ast.expr], value: Value) -> Non
 
 def _annotated_assign(frame: Frame, node: ast.AnnAssign) -> None:
     if node.value:
-        assign(frame, node.target, evaluate(frame, node.value))
+        assign(frame, node.target, frame.evaluate(node.value))
     elif isinstance(node.target, ast.Name) and (frame.scope.stub or frame.cls):
         frame.bind(node.target.id, UNKNOWN)
-
-
-def _augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
-    assign(frame, node.target, unknown_from([evaluate(frame, node.value)]))
-
-
-def _delete(frame: Frame, node: ast.Delete) -> None:
-    for target in node.targets:
-        if isinstance(target, ast.Name):
-            frame.names.pop(target.id, None)
-        elif isinstance(target, ast.Subscript):
-            evaluate(frame, target.value)  # which forgets a dict's keys
 
 
 def _import(frame: Frame, node: ast.Import) -> None:
@@ -101,14 +64,30 @@ def _import(frame: Frame, node: ast.Import) -> None:
         module = import_module(frame, alias.name)
         if module and not alias.asname and "." in alias.name:
             module = import_module(frame, bound_by(alias))
-        frame.bind(bound_by(alias), module or UNKNOWN)
+        _bind_imported(frame, alias, module or UNKNOWN)
 
 
 def _import_from(frame: Frame, node: ast.ImportFrom) -> None:
     module = import_module(frame, "." * node.level + (node.module or ""))
     for alias in node.names:
         if alias.name != "*":
-            frame.bind(bound_by(alias), import_name(frame, module, alias.name) if module else UNKNOWN)
+            _bind_imported(frame, alias, import_name(frame, module, alias.name) if module else UNKNOWN)
+        else:
+            frame.risks.append("")
+            frame.forget_values(lambda name: module is None or module.may_export(name))
+    if module and frame.walker.is_project(module):
+        frame.risks += [""] * module.may_raise
+
+
+def _bind_imported(frame: Frame, alias: ast.alias, value: Value) -> None:
+    if isinstance(value, Module):
+        is_there = value.spec.kind != "opaque" and not (value.may_raise and frame.walker.is_project(value))
+    elif isinstance(value, Foreign):
+        is_there = value.name in value.module.unconditional_names
+    else:
+        is_there = isinstance(value, (Function, Class, Decorated))
+    frame.risks += [""] * (not is_there)
+    frame.bind(bound_by(alias), value)
 
 
 def _function(frame: Frame, node: FunctionNode) -> None:
@@ -119,29 +98,18 @@ def _class(frame: Frame, node: ast.ClassDef) -> None:
     frame.bind(node.name, define_class(frame, Block.of(node, frame.scope.top.lines(node))))
 
 
-def _return(frame: Frame, node: ast.Return) -> None:
-    value = evaluate(frame, node.value) if node.value else None
-    if frame.live:
-        frame.leave(frame.returns, value)
-
-
-def _break(frame: Frame, node: ast.Break | ast.Continue) -> None:
-    frame.leave(frame.breaks)
-
-
 def _raise(frame: Frame, node: ast.Raise) -> None:
     raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
     name = getattr(raised, "id", None) or getattr(raised, "attr", "")
     if name == "SystemExit":
         for argument in getattr(node.exc, "args", ()):
-            evaluate(frame, argument)
+            frame.evaluate(argument)
         frame.walker.may_exit(frame)
     elif frame.function and frame.forwarded and name.endswith("Error"):
         for keyword in _refused_keywords(frame, node):
             refusal = {mismatch_of(frame.function, Rejection("keyword", keyword), name)}
             frame.failed, frame.passed_on = frame.failed | refusal, frame.passed_on | refusal
-    frame.raises.append((name if name[:1].isupper() else "", frame.failed))
-    frame.live = False
+    raise Raised(name if name[:1].isupper() else "")
 
 
 def _refused_keywords(frame: Frame, node: ast.Raise) -> list[str]:
@@ -151,8 +119,8 @@ def _refused_keywords(frame: Frame, node: ast.Raise) -> list[str]:
     names = {one.id for one in tested if isinstance(one, ast.Name)}
     left = frame.names.get(kwarg.arg) if kwarg else None
     has_text = any(isinstance(one, ast.Constant) and isinstance(one.value, str) for one in tested)
-    if kwarg and isinstance(left, Keywords) and names - {"len"} == {kwarg.arg} and not has_text:
-        return [keyword for keyword in left.items if keyword in frame.forwarded]
+    if kwarg and isinstance(left, DictValue) and names - {"len"} == {kwarg.arg} and not has_text:
+        return [keyword for keyword in sorted(frame.forwarded) if keyword in left.items]
     texts = (one.value for one in ast.walk(node) if isinstance(one, ast.Constant) and isinstance(one.value, str))
     message, test = " ".join(texts), ast.unparse(frame.test) if frame.test else ""
     if not re.search(r"remove|no longer|deprecat|renamed|instead", message):
@@ -160,104 +128,72 @@ def _refused_keywords(frame: Frame, node: ast.Raise) -> list[str]:
     return [word for word in frame.forwarded if all(re.search(rf"\b{word}\b", text) for text in (message, test))]
 
 
-def _assert(frame: Frame, node: ast.Assert) -> None:
-    verdict = decide(frame, node.test)
-    if verdict.holds is False and not verdict.assumed:
-        frame.raises.append(("AssertionError", frame.failed))
-        frame.live = False
-
-
 def _if(frame: Frame, node: ast.If) -> None:
     verdict = decide(frame, node.test)
-    if verdict.assumed:
-        skipped = node.orelse if verdict.holds else node.body
-        if any(isinstance(one, _LEAVING) for statement in skipped for one in ast.walk(statement)):
-            frame.returns.append(State(dict(frame.names), frame.failed, UNLIKELY))
-            frame.route = frame.route.under(frame.condition("no-return", node.test), counts=False)
-        frame.weaken(name for name, _ in bindings(skipped))
     outer, frame.test = frame.test, node.test if verdict.holds else None
-    choose(frame, node.test, verdict, partial(read, frame, node.body), partial(read, frame, node.orelse))
-    frame.test = outer
+    try:
+        read_if(frame, node, verdict)
+    finally:
+        frame.test = outer
 
 
-def _for(frame: Frame, node: ast.For | ast.AsyncFor) -> None:
-    items = peek(frame, node.iter)
-    if items == ():
-        read(frame, node.orelse)
-        return
-    _forget_changing(frame, node)
-    known = isinstance(items, tuple) and all(isinstance(one, Instance) for one in items)
-    assign(frame, node.target, join(items) if known else unknown_from([items]))
-    _loop(frame, node, node.iter, sure=items is NOT_EMPTY or isinstance(items, tuple), quiet=is_switch(items))
+class CallFrame(Frame):
+    readers: ClassVar[Mapping[type, Reader]] = {
+        **LANGUAGE,
+        **EXPRESSIONS,
+        ast.Assign: _assign,
+        ast.AnnAssign: _annotated_assign,
+        ast.Import: _import,
+        ast.ImportFrom: _import_from,
+        ast.ClassDef: _class,
+        ast.FunctionDef: _function,
+        ast.AsyncFunctionDef: _function,
+        ast.Raise: _raise,
+        ast.If: _if,
+    }
+
+    def evaluate(self, node: ast.expr) -> Value:
+        if not self.is_idle:
+            return super().evaluate(node)
+        self.forget_changed(node)
+        self.risks.append("")
+        return UNKNOWN
+
+    def count_step(self) -> None:
+        self.walker.count_statement(self)
+
+    def hand_over(self, value: Value) -> None:
+        self.walker.callbacks.note(self, value)
+
+    def set_attribute(self, owner: Value, name: str, value: Value) -> None:
+        set_attribute(self, owner, name, value)
+
+    def is_switch(self, test: ast.expr | None, value: Value) -> bool:
+        while isinstance(test, ast.UnaryOp):
+            test = test.operand
+        # A library's global flag is nearly always computed from what is installed.
+        return is_switch(value) or (isinstance(test, ast.Name) and not self.in_project and not self.is_local(test.id))
+
+    def is_object(self, value: Value) -> bool:
+        return type(value) is Instance
+
+    def any_item(self, values: list[Value]) -> Value:
+        return join(values) if all(map(self.is_object, values)) else unknown_from(values)
+
+    def forget_tested(self, test: ast.expr) -> None:
+        """After an undecided `isinstance(x, A)` or the like, what `x` is depends on the branch."""
+        for node in ast.walk(test) if any(map(_holds_instance, self.names.values())) else ():
+            if isinstance(node, ast.Call) and node.args and getattr(node.func, "id", "") != "len":
+                name = getattr(node.args[0], "id", "self")
+                if name != "self" and _holds_instance(self.names.get(name)):
+                    self.names[name] = UNKNOWN
+
+    def swallows(self, expression: ast.expr, manager: Value) -> bool | None:
+        return managers.swallows(expression, manager)
+
+    def entered(self, manager: Value) -> Value:
+        return manager if managers.enters_as_itself(manager) else UNKNOWN
 
 
-def _while(frame: Frame, node: ast.While) -> None:
-    first = decide(frame, node.test)
-    if first.holds is False and not first.assumed:
-        read(frame, node.orelse)
-        return
-    _forget_changing(frame, node)
-    _loop(frame, node, node.test, sure=bool(first.holds) and not first.assumed, quiet=first.switch)
-
-
-def _forget_changing(frame: Frame, loop: ast.For | ast.AsyncFor | ast.While) -> None:
-    """The body is read once, for all rounds. Objects stay as the first round finds them; flags and counters do not."""
-    for name, _ in bindings(loop.body):
-        if name in frame.names and not isinstance(frame.names[name], Instance):
-            objects = [one for one in options_of(frame.names[name]) if isinstance(one, Instance)]
-            frame.names[name] = join([*objects, unknown_from([frame.names[name]])])
-
-
-def _loop(
-    frame: Frame, node: ast.For | ast.AsyncFor | ast.While, subject: ast.expr, *, sure: bool, quiet: bool
-) -> None:
-    def rounds() -> None:
-        breaks, frame.breaks, route, returns = frame.breaks, [], frame.route, len(frame.returns)
-        read(frame, node.body)
-        frame.merge([*frame.breaks, *([State(frame.names, frame.failed)] if frame.live else [])])
-        frame.breaks = breaks
-        frame.route = frame.route if len(frame.returns) > returns else route
-
-    if sure:
-        rounds()
-    else:
-        frame.fork([Branch(rounds, frame.condition("loop", subject), quiet), NOTHING])
-    _forget_changing(frame, node)
-    frame.weaken(name for name, _ in bindings(node.body) if isinstance(frame.names.get(name), Instance) and not sure)
-    if node.orelse and frame.live:
-        frame.fork([Branch(partial(read, frame, node.orelse), frame.condition("no-return", subject)), NOTHING])
-
-
-def _match(frame: Frame, node: ast.Match) -> None:
-    subject = evaluate(frame, node.subject)
-    frame.names.update({name: UNKNOWN for name, _ in bindings([case.pattern for case in node.cases])})
-    if isinstance(node.subject, ast.Name) and node.subject.id in frame.names:
-        frame.names[node.subject.id] = OBJECT
-    quiet = is_switch(subject) or isinstance(subject, tuple)
-    branches = [
-        Branch(partial(read, frame, case.body), frame.condition("if", case.pattern), quiet) for case in node.cases
-    ]
-    frame.fork([*branches, NOTHING])
-
-
-_READERS: dict[type, Callable[[Frame, Any], None]] = {
-    ast.Expr: _expression,
-    ast.Assign: _assign,
-    ast.AnnAssign: _annotated_assign,
-    ast.AugAssign: _augmented_assign,
-    ast.Delete: _delete,
-    ast.Import: _import,
-    ast.ImportFrom: _import_from,
-    ast.ClassDef: _class,
-    ast.Return: _return,
-    ast.Raise: _raise,
-    ast.Assert: _assert,
-    ast.If: _if,
-    ast.While: _while,
-    ast.Match: _match,
-    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef), _function),
-    **dict.fromkeys((ast.Break, ast.Continue), _break),
-    **dict.fromkeys((ast.For, ast.AsyncFor), _for),
-    **dict.fromkeys((ast.With, ast.AsyncWith), handlers.read_with),
-    **dict.fromkeys((ast.Try, getattr(ast, "TryStar", ast.Try)), handlers.read_try),
-}
+def _holds_instance(value: Value) -> bool:
+    return any(type(one) is Instance for one in options_of(value))

@@ -5,39 +5,42 @@ from __future__ import annotations
 import ast
 import heapq
 import re
-from collections.abc import Callable, Container, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from envdoctor.model.files import read_text
 from envdoctor.model.imports import STDLIB
-from envdoctor.pyanalysis.calls import calling, definitions, expressions, statements
+from envdoctor.pyanalysis.calls import calling, definitions
 from envdoctor.pyanalysis.calls.annotations import annotated
 from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.budget import Budget
 from envdoctor.pyanalysis.calls.callbacks import Callbacks
+from envdoctor.pyanalysis.calls.failures import Failure
 from envdoctor.pyanalysis.calls.frames import Frame, Outcome
 from envdoctor.pyanalysis.calls.needs import Needs
-from envdoctor.pyanalysis.calls.routes import Condition, Failed, Failure, Route
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.shims import Shims
-from envdoctor.pyanalysis.calls.signatures import bind
-from envdoctor.pyanalysis.calls.values import (
+from envdoctor.pyanalysis.calls.statements import CallFrame
+from envdoctor.pyanalysis.calls.values import Class, Foreign, Function, Suspended
+from envdoctor.pyanalysis.containers import DictValue
+from envdoctor.pyanalysis.evaluator.frames import Failed
+from envdoctor.pyanalysis.evaluator.routes import Condition, Route
+from envdoctor.pyanalysis.evaluator.signatures import bind
+from envdoctor.pyanalysis.importer import ImportSystem
+from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.syntax import is_generator, parse
+from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
     SWITCH,
+    UNKNOWN,
     Arguments,
-    Class,
-    Foreign,
-    Function,
-    Keywords,
-    Suspended,
+    Value,
+    is_constant,
     stored,
     unknown_from,
 )
-from envdoctor.pyanalysis.importer import ImportSystem
-from envdoctor.pyanalysis.modules import UNKNOWN, Module, Value, is_constant
-from envdoctor.pyanalysis.syntax import parse
 
 # How far the pass goes into a library. These define what it looks at, so reaching them is not a skip.
 MAX_DEPTH = 14
@@ -67,12 +70,11 @@ class Walker:
         imports: ImportSystem,
         is_project: Callable[[Module], bool],
         standalone: Container[str | None],
-        modules: int,
         needs: Needs,
     ) -> None:
         self.imports, self.is_project, self.needs = imports, is_project, needs
         self._standalone = standalone
-        self.budget = Budget(modules)
+        self.budget = Budget()
         self.callbacks, self.shims = Callbacks(self), Shims(imports)
         self.found: list[tuple[Failure, Route]] = []
         self.assigned: set[tuple[Module, str | None]] = set()  # names of modules that other code sets
@@ -173,7 +175,7 @@ class Walker:
 
     def pass_over(self, frame: Frame, arguments: Arguments) -> Value:
         """Return the result of a call that is not followed, and allow for what it may do with its arguments."""
-        values = arguments.values()
+        values = tuple(map(stored, arguments.values()))
         for value in values:
             self.callbacks.note(frame, value)
             if isinstance(value, Class) and value in self.decorating:
@@ -198,11 +200,8 @@ class Walker:
 
     # The modules below this one call back up through these.
 
-    def read(self, frame: Frame, body: Sequence[ast.stmt]) -> None:
-        statements.read(frame, body)
-
-    def evaluate(self, frame: Frame, node: ast.expr) -> Value:
-        return expressions.evaluate(frame, node)
+    def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame:
+        return CallFrame(self, scope, route, function)
 
     def define_class(self, frame: Frame, block: Block) -> Value:
         return definitions.define_class(frame, block)
@@ -219,9 +218,9 @@ class Walker:
         tree = parse(scope.text) if scope else None
         if scope is None or tree is None:
             return [frozenset()]
-        frame = scope.frame = Frame(self, scope, importer.route.through(importer.site()) if importer else Route())
+        frame = scope.frame = self.frame(scope, importer.route.through(importer.site()) if importer else Route())
         frame.caller, frame.shared = importer, scope.rebound
-        statements.read(frame, tree.body)
+        frame.read(tree.body)
         ended = frame.live or not self._exits or importer is not None
         return [frame.outcome().failed] if ended else []
 
@@ -252,6 +251,7 @@ class Walker:
     def _read_function(
         self, caller: Frame | None, function: Function, arguments: Arguments, route: Route, depth: int
     ) -> Outcome:
+        arguments = arguments.stored()
         if function in self._active:
             return Outcome(UNKNOWN)
         known = self._outcomes.setdefault(function, {})
@@ -276,7 +276,7 @@ class Walker:
         if not (frame.in_project or frame.forwards):
             self._reserve += int(max(self.budget.left - reserve, 0) * KEPT_FOR_LATER_CALLS)
         try:
-            statements.read(frame, function.node.body)
+            frame.read(function.node.body)
         finally:
             self._active.discard(function)
             self._reserve = reserve
@@ -285,10 +285,10 @@ class Walker:
         return outcome
 
     def _frame_of(self, function: Function, arguments: Arguments, route: Route) -> Frame:
-        frame, parameters = Frame(self, function.scope, route, function), function.node.args
+        frame, parameters = self.frame(function.scope, route, function), function.node.args
         frame.names = bind(parameters, arguments)
-        if parameters.kwarg and isinstance(extra := frame.names[parameters.kwarg.arg], Keywords):
-            frame.forwarded = frozenset(extra.items)
+        if parameters.kwarg and isinstance(extra := frame.names[parameters.kwarg.arg], DictValue):
+            frame.forwarded, frame.holds_containers = frozenset(map(str, extra.items)), True
         if "nonlocal " in function.text or "global " in function.text:
             frame.shared = frozenset(
                 one.strip() for line in _NONLOCAL.findall(function.text) for one in line.split(",")
@@ -304,21 +304,12 @@ def _may_test_a_version(function: Function, arguments: Arguments) -> bool:
 
 
 def _key_of(arguments: Arguments) -> tuple[Hashable, ...]:
-    keywords = tuple((name, stored(value)) for name, value in arguments.keywords.items())
-    return tuple(map(stored, arguments.positional)), keywords, arguments.more_positional, arguments.more_keywords
+    values = arguments.values()  # with their types, since 1 is not True
+    return values, tuple(map(type, values)), tuple(arguments.keywords), *arguments[2:]
 
 
 def _suspends(function: Function) -> bool:
-    if isinstance(function.node, ast.AsyncFunctionDef):
-        return True
-    waiting: list[ast.AST] = list(function.node.body) if "yield" in function.text else []
-    while waiting:
-        node = waiting.pop()
-        if isinstance(node, (ast.Yield, ast.YieldFrom)):
-            return True
-        if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
-            waiting += ast.iter_child_nodes(node)
-    return False
+    return isinstance(function.node, ast.AsyncFunctionDef) or ("yield" in function.text and is_generator(function.node))
 
 
 def _decoded(source: bytes) -> str:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 import re
 
 
-def build_flag(node: ast.Try) -> str | None:
-    """Return the name that `try: __NUMPY_SETUP__` tests for. It is never defined in an installed package."""
-    first = node.body[0]
-    name = first.value.id if isinstance(first, ast.Expr) and isinstance(first.value, ast.Name) else ""
-    return name if re.fullmatch(r"__[A-Z_]+_SETUP__", name) else None
+def is_build_flag(name: str) -> bool:
+    """Whether it is such a name. None is ever defined in an installed package."""
+    return name.endswith("_SETUP__") and bool(re.fullmatch(r"__[A-Z_]+_SETUP__", name))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 from typing import Literal, NamedTuple
 
-from envdoctor.pyanalysis.calls.values import OBJECT, Arguments, Keywords, stored
-from envdoctor.pyanalysis.modules import UNKNOWN, Value, is_constant
+from envdoctor.pyanalysis.containers import DictValue
+from envdoctor.pyanalysis.values import OBJECT, UNKNOWN, Arguments, Value, is_constant
 
 
 class Rejection(NamedTuple):
@@ -49,12 +49,11 @@ def bind(parameters: ast.arguments, arguments: Arguments) -> dict[str, Value]:
             names[one.arg] = UNKNOWN if arguments.more_positional or arguments.more_keywords else _default(default)
     for one, default in zip(parameters.kwonlyargs, parameters.kw_defaults, strict=True):
         names[one.arg] = keywords.pop(one.arg, UNKNOWN if arguments.more_keywords else _default(default))
-    names = {name: stored(value) for name, value in names.items()}
     if parameters.vararg:
-        rest = tuple(map(stored, arguments.positional[len(positional) :]))
+        rest = arguments.positional[len(positional) :]
         names[parameters.vararg.arg] = OBJECT if arguments.more_positional else rest
     if parameters.kwarg:
-        names[parameters.kwarg.arg] = Keywords({k: stored(v) for k, v in keywords.items()}, arguments.more_keywords)
+        names[parameters.kwarg.arg] = DictValue(keywords.items(), open=arguments.more_keywords)
     return names
 
 

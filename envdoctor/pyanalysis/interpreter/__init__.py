@@ -1,1 +1,0 @@
-"""An abstract interpreter for the top level of a module. It runs none of the examined code."""
