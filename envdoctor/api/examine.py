@@ -42,6 +42,7 @@ class Request:
     changed_files: Mapping[str, str | None] | None = None  # of a trial: real paths, and where their new content lies
     build: BuildOptions = BuildOptions()  # for a Dockerfile
     smoke: bool = False  # --smoke
+    toolchain: bool = False  # probe it though nothing is known to need it
 
 
 def examine(request: Request) -> Snapshot:
@@ -107,6 +108,7 @@ def _examine(request: Request) -> Snapshot:
             program=request.program,
             import_tests=tests,
             cache=request.cache,
+            toolchain=request.toolchain,
             temporary=bool(request.changed_files),
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from envdoctor.api.checking import check_snapshot
@@ -24,7 +25,7 @@ _MARKUP_CHARS = 600  # the tags and fences of the collapsed sections, and the li
 
 def shareable_snapshot(request: Request, *, redact: bool = True) -> Snapshot:
     """Without `redact`, paths and names stay. Secrets never do."""
-    snapshot = examine(request)
+    snapshot = examine(replace(request, toolchain=True))  # whoever reads it may ask about any program
     return redaction.redact(snapshot, identity_of(request.target, snapshot), keep_names=not redact)
 
 

@@ -177,7 +177,8 @@ def _library_rows(snapshot: Snapshot) -> Iterator[Row]:
         [_words(p.version, f"in {p.owner or p.path}" if p.origin else None) for p in parts if p.name == "rocm"],
         2,
     )
-    tools = [part for part in parts if part.name not in (*_GPU_LIBRARIES, "rocm")]
+    elsewhere = (*_GPU_LIBRARIES, "rocm", *(_SHOWN_TOOLS if snapshot.toolchain and snapshot.toolchain.tools else ()))
+    tools = [part for part in parts if part.name not in elsewhere]
     yield _row("Tools", [_words(p.name, p.version, p.path if p.name == "toolkit" else None) for p in tools], 2)
     yield _row("Duplicates", [*_duplicate_libraries(loaded), *_duplicate_packages(snapshot)], 2)
 
