@@ -7,7 +7,7 @@ import os
 import sys
 
 from envdoctor.api.explaining import explain_excerpt, open_log
-from envdoctor.cli.hints import after_explain
+from envdoctor.cli.hints import after_explain, in_reply
 from envdoctor.cli.options import add_rule_options, add_target_options, examine_target, read_settings
 from envdoctor.cli.reports import add_report_options, print_report
 from envdoctor.util.errors import InputError
@@ -44,5 +44,6 @@ def run(args: argparse.Namespace) -> int:
     excerpt = open_log(log)
     environment = None if args.env is None else examine_target(args, args.env or None)
     report = explain_excerpt(excerpt, environment, rules=rules)
-    print_report(report, args, fix=after_explain(report, args.env, log))
+    fix = in_reply(report) if args.format == "markdown" else after_explain(report, args.env, log)
+    print_report(report, args, fix=fix)
     return report.exit_status(args.fail_on or "error")

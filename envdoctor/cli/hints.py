@@ -31,6 +31,11 @@ def after_explain(report: Report, target: str | None, log: str) -> str | None:
     return _command(target, "--", "YOUR_COMMAND")
 
 
+def in_reply(report: Report) -> str | None:
+    """The command is for the reporter, who has neither the reader's files nor the reader's environment."""
+    return _command(None, "--", "YOUR_COMMAND") if _versions_may_help(report) else None
+
+
 def after_run(report: Report, target: str | None, argv: Sequence[str]) -> str | None:
     return _command(target, "--", *argv) if _versions_may_help(report) else None
 

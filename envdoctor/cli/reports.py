@@ -14,6 +14,7 @@ from envdoctor.render.github import render_github
 from envdoctor.render.json import render_json
 from envdoctor.render.locations import Checkout
 from envdoctor.render.markdown import render_markdown
+from envdoctor.render.reply import render_reply
 from envdoctor.render.sarif import render_sarif
 from envdoctor.render.text import render_text
 from envdoctor.util.folders import repository_root
@@ -44,6 +45,8 @@ def print_report(
         text = render_sarif([(report, sarif_anchor(report, getattr(args, "target", None)))], this_checkout())
     elif args.format == "github":
         text = render_github(report, this_checkout(), verbose=verbose)
+    elif report.verdict:
+        text = render_reply(report, verbose=verbose, fix=fix)
     else:
         text = render_markdown(report, verbose=verbose)
     write_output(text, args.output)

@@ -122,6 +122,22 @@ def platform_named(word: str) -> Platform | None:
     return Platform(**row) if row else None
 
 
+@frozen
+class VariableError:
+    variables: tuple[str, ...]
+    error: str
+    code: str = ""
+    fix: str = ""
+
+    def fits(self, message: str, frames: str) -> bool:
+        return bool(re.search(self.error, message) and re.search(self.code, frames))
+
+
+def variable_errors() -> list[VariableError]:
+    rows = table("log-system")["variable_errors"]
+    return [VariableError(**row | {"variables": tuple(row["variables"].split())}) for row in rows]
+
+
 def variable_kind(name: str) -> str | None:
     """Return what a variable is for, by its name: "aside", "choice" or "machine". The table explains them."""
     kinds: dict[str, str] = table("log-system")["variables"]

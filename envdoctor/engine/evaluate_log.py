@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from envdoctor.engine.evaluate import evaluate, raw_findings
 from envdoctor.engine.explain.context import Confidence, LogContext
-from envdoctor.engine.explain.verdict import Analysis, analyse_log, concerns
+from envdoctor.engine.explain.verdict import GPU_SUBJECTS, Analysis, analyse_log, concerns
 from envdoctor.engine.rules.catalog import Catalog
 from envdoctor.model.causes import Cause, files_cause
 from envdoctor.model.findings import MAX_SUBJECTS, PROJECT, SEVERITIES, Evidence, Finding, Skipped, Verdict
@@ -15,13 +15,15 @@ from envdoctor.model.fixes import Install, Reinstall, Upgrade
 from envdoctor.model.log import LogFacts
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.model.subjects import is_package
 from envdoctor.skips import guarded
-from envdoctor.util.text import unique
+from envdoctor.util.text import counted, unique
 
 MAX_OTHERS = 3  # other faults in the log that are shown as warnings
 
 _SAME_FAULT = 2  # two subjects in common, or one and the rule
 _CRASH = Cause("log", ("crash",))  # marks the finding that explains the crash, so that it can be found after merging
+_ASIDE = "it does not bear on the log"
 _COLLECT = "the output of 'envdoctor report', or run 'envdoctor explain --env' where it failed"
 _TRY = "'envdoctor fix -- COMMAND' finds out whether other versions make it work."
 
@@ -39,15 +41,40 @@ def explain(snapshot: Snapshot, catalog: Catalog) -> Report:
         shown = _with_broken_requirement(context, analysis, catalog) or shown
     own = [replace(shown, causes=(_CRASH, *shown.causes))] if shown and not twin else []
     own += _survived(analysis, [*checked.findings, *filter(None, [shown])])
-    report = evaluate(snapshot, catalog, own) if own else checked
-    first = next((f for f in report.findings if _CRASH in f.causes or (twin and _is_same(f, twin))), None)
+    aside = _aside(context, analysis, twin, checked.findings)
+    if own or aside:
+        checked = evaluate(snapshot, catalog, own, lambda finding: _ASIDE if _key(finding) in aside else None)
+    report = replace(checked, ignored=())
+    first = next((f for f in report.findings if _CRASH in f.causes or (twin and _key(f) == _key(twin))), None)
     cause = _confirmed(first, shown, context) if first and twin else first
     verdict: Verdict = "environment" if cause else primary.verdict if primary else "unknown"
     rest = [f if cause else _unrelated(f) for f in report.findings if f is not first]
     rest.sort(key=lambda finding: SEVERITIES.index(finding.severity))
     leading = _with_restart(cause, context) if cause else primary.finding if primary else None
     findings = (leading, *rest) if leading else tuple(rest)
-    return replace(report, findings=findings, verdict=verdict, conclusion=_conclusion(context, analysis, cause))
+    conclusion = _conclusion(context, analysis, cause)
+    if count := sum(one.finding.at_least("warning") for one in checked.ignored):
+        conclusion += f" 'envdoctor check' shows {counted(count, 'other finding')}, which the log does not touch."
+    return replace(report, findings=findings, verdict=verdict, conclusion=conclusion)
+
+
+def _aside(
+    context: LogContext, analysis: Analysis, twin: Finding | None, findings: Sequence[Finding]
+) -> set[tuple[str, str]]:
+    """Return the findings of an examined environment that do not bear on the failure in the log."""
+    primary, crash = analysis.primary, context.log.crash
+    if context.snapshot.origin not in ("live", "image") or not (primary or analysis.fatal):
+        return set()
+    stacks = (*(failure.frames for failure in analysis.fatal), crash.stack if crash else ())
+    named = primary.finding.subjects if primary and primary.finding else ()
+    involved = {*named, *(name for frames in stacks for name in context.owners.in_stack(frames))} - {PROJECT, "python"}
+
+    def bears(finding: Finding) -> bool:
+        if GPU_SUBJECTS.isdisjoint(finding.subjects) and involved.intersection((*finding.subjects, *finding.affects)):
+            return True
+        return finding is twin or (bool(analysis.fatal or crash) and concerns(finding, context, analysis.fatal))
+
+    return {_key(finding) for finding in findings if not bears(finding)}
 
 
 def _checked_cause(context: LogContext, analysis: Analysis, findings: Sequence[Finding]) -> Finding | None:
@@ -110,12 +137,13 @@ def _similarity(checked: Finding, shown: Finding) -> float:
     if not shared and not suffers:
         return 0
     same_files = any(files_cause(name) in checked.causes for name in shown.subjects)
+    same_cause = _SAME_FAULT * (not set(checked.causes).isdisjoint(shown.causes))
     tie_break = 0.5 * (checked.severity == "error")
-    return len(shared) + (checked.rule == shown.rule) + same_files + suffers + tie_break
+    return len(shared) + (checked.rule == shown.rule) + same_cause + same_files + suffers + tie_break
 
 
-def _is_same(one: Finding, other: Finding) -> bool:
-    return (one.rule, one.message) == (other.rule, other.message)
+def _key(finding: Finding) -> tuple[str, str]:
+    return finding.rule, finding.message
 
 
 def _confirmed(checked: Finding, shown: Finding | None, context: LogContext) -> Finding:
@@ -130,12 +158,12 @@ def _confirmed(checked: Finding, shown: Finding | None, context: LogContext) -> 
 def _with_restart(cause: Finding, context: LogContext) -> Finding:
     """A running kernel keeps the modules that it has imported, whatever is installed afterwards."""
     fix = cause.fix
-    if not context.machine.notebook or not fix or "restart" in fix.summary.lower():
+    if not context.machine.notebook or not fix or cause.rule == "stale-kernel":
         return cause
     installs = any(isinstance(action, Install | Upgrade | Reinstall) for action in fix.actions)
-    if not installs and not any(word in fix.summary.lower() for word in ("install", "upgrade")):
+    if not installs and (fix.actions or not any(map(is_package, cause.subjects))):
         return cause
-    restart = "Then restart the notebook's kernel. If you have just changed packages, a restart alone may be enough."
+    restart = "After an install, restart the notebook's kernel. If you have just made one, that may be enough."
     return replace(cause, fix=replace(fix, summary=f"{fix.summary} {restart}"))
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from envdoctor.data.distributions import import_name
 from envdoctor.data.history import missing_name, package_history
-from envdoctor.data.log_names import module_names
+from envdoctor.data.log_names import looks_local, module_names
 from envdoctor.engine.checks.calls.diagnoses import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
@@ -78,7 +78,10 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
     code = use.frames[-1].code if use.frames else None
     below = owners.in_stack(failure.frames[len(use.frames) :])  # wrappers, and `__getattr__`
     by_name = list(filter(None, map(owners.of_class, use.owners[:1])))
-    nearby = (*owners.in_code(code), *owners.in_stack(use.frames))
+    # `sparse.clip(x, a_min=1)` names a package even if that is not a well-known one.
+    root = re.search(rf"(?<![\w.])(\w+)[\w.]*\.{re.escape(use.owners[0])}\(", code or "") if use.owners else None
+    in_code = owners.in_code(code) or _package_named(root[1] if root else "")
+    nearby = (*in_code, *owners.in_stack(use.frames))
     for owner in use.owners if use.keyword or not use.is_call else ():
         # A line names the package of a function that it calls, but often not that of an object.
         spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code or "")
@@ -90,8 +93,13 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
                 return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
     if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included
         below = tuple(name for name in below if _has_class(name, use.owners[0]))
-    named = (name for name in (*below, *by_name, *(owners.in_code(code) if use.keyword else ())) if name != PROJECT)
+    named = (name for name in (*below, *by_name, *(in_code if use.is_call else ())) if name != PROJECT)
     return _without_history(context, failure, use, caller, next(named, None))
+
+
+def _package_named(word: str) -> tuple[str, ...]:
+    history = package_history(word) if word and not looks_local(word) else None
+    return (history.name,) if history else ()
 
 
 def _has_class(package: str, name: str) -> bool:

@@ -13,6 +13,7 @@ from envdoctor.engine.explain.imports import diagnose_import
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.engine.explain.paths import foreign_folder, prefix_of
 from envdoctor.engine.explain.requirements import diagnose_stated_requirement
+from envdoctor.engine.explain.variables import diagnose_variable
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix, Upgrade
 from envdoctor.model.log import Failure, Frame
@@ -34,9 +35,9 @@ _DATA_FILE = re.compile(r"(?:[A-Za-z]:)?/[^:'\"\n]{0,300}?/(?:share|lib|Library|
 def diagnose_exception(context: LogContext, failure: Failure) -> Diagnosis | None:
     """Return the first diagnosis that is sure, else the first suspicion."""
     readers = (
-        *(_syntax, diagnose_import, diagnose_stated_requirement, _foreign_data, _unreadable_variable),
+        *(_syntax, diagnose_variable, diagnose_import, diagnose_stated_requirement, _foreign_data),
         *(diagnose_call, _other_extension, _downloaded_code),
-        *(_undefined_in_package, _missing_program, _two_pythons, _while_importing, _in_own_code),
+        *(_undefined_in_package, _missing_program, _two_pythons, _while_importing, _in_own_code, _between_packages),
     )
     suspicion = None
     for diagnosis in filter(None, (read(context, failure) for read in readers)):
@@ -171,18 +172,6 @@ def _two_pythons(context: LogContext, failure: Failure) -> Diagnosis | None:
     return context.fault(failure.line, "other-installation", packages[:2], message, Fix(""), Confidence.LOW)
 
 
-def _unreadable_variable(context: LogContext, failure: Failure) -> Diagnosis | None:
-    """The line that fails converts the value of a variable, and nothing else."""
-    code = (failure.frames[-1].code or "") if failure.frames else ""
-    found = re.search(r"\b(?:int|float)\(os\.(?:getenv|environ(?:\.get)?)[(\[]['\"](\w+)", code)
-    if not found or not re.match(r"invalid literal|could not convert string", failure.message):
-        return None
-    package = next(iter(context.packages_at(failure.line)), None)
-    message = f"{context.label(package)} reads {found[1]} as a number, and its value is none."
-    fix = Fix(f"Unset {found[1]}, or set it to a number.")
-    return context.fault(failure.line, "missing-setting", (found[1], package), message, fix, Confidence.HIGH)
-
-
 def _while_importing(context: LogContext, failure: Failure) -> Diagnosis | None:
     """An import takes no input from the user, so if it fails, the installation is at fault."""
     packages = importing(context, failure.frames)
@@ -193,6 +182,23 @@ def _while_importing(context: LogContext, failure: Failure) -> Diagnosis | None:
     summary = f"Upgrade {packages[0]}, or install the versions of its dependencies that it was released with."
     fix = Fix(summary, (Upgrade(packages[0]),))
     return context.fault(failure.line, "import-failed", (*packages[:2], *named), message, fix, Confidence.LOW)
+
+
+def _between_packages(context: LogContext, failure: Failure) -> Diagnosis | None:
+    """A package trips over something that it did not check, or refuses what another package handed to it."""
+    owners = [owner for owner in map(context.owners.of_frame, failure.frames) if owner != PYTHON]
+    stack = context.owners.in_stack(failure.frames)
+    if failure.kind not in ("AttributeError", "TypeError", "ValueError", "KeyError") or stack[:1] in ((), (PROJECT,)):
+        return None
+    code = failure.frames[-1].code or ""
+    caller = next((owner for owner in reversed(owners) if owner != stack[0]), PROJECT)
+    trips = failure.kind in ("AttributeError", "TypeError") and not code.startswith(("raise", "assert"))
+    if caller == PROJECT and not trips:
+        return None
+    subjects = (stack[0], caller if caller != PROJECT else None, *context.owners.in_code(code)[:2])
+    by = "" if caller == PROJECT else f", called by {context.label(caller)},"
+    message = f"{context.label(stack[0])}{by} raises {failure.kind}. A wrong input can cause that, or another release."
+    return context.suspicion(failure.line, "changed-api", subjects, message)
 
 
 def _in_own_code(context: LogContext, failure: Failure) -> Diagnosis | None:

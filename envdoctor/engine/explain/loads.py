@@ -136,6 +136,9 @@ def _by_checks(load: _Load) -> Diagnosis:
     known = system_package(_stem(library))
     if kind == "missing-library" and known and finding.fix and not finding.fix.actions:
         finding = replace(finding, fix=context.machine.install_fix(library, known.runtime))
+    elif kind == "missing-library" and finding.fix and finding.fix.alternatives:  # a log cannot tell which way fits
+        otherwise = context.machine.install_fix(library, supplier_of(library)).summary
+        finding = replace(finding, fix=replace(finding.fix, summary=f"{finding.fix.summary} Otherwise: {otherwise}"))
     others = ("cpu", PYTHON) if error.kind == "foreign" else (load.provider or _stem(library),)
     running = load.running if error.kind == "symbol" and not supplier else None
     subjects = unique(name for name in (*finding.subjects, *others, running) if name and name != _UNKNOWN)

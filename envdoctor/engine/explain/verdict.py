@@ -17,6 +17,7 @@ from envdoctor.engine.explain.loads import diagnose_load
 from envdoctor.engine.explain.remedies import with_remedies
 from envdoctor.engine.explain.requirements import diagnose_stated_requirement
 from envdoctor.engine.explain.signatures import diagnose_signatures, lines_with_role
+from envdoctor.engine.explain.variables import diagnose_variable
 from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.install_log import InstallFailure
 from envdoctor.model.log import Failure
@@ -36,6 +37,7 @@ _PLACEMENT = re.compile(
 _CONNECTING = re.compile(r"(?i)socket|time.?out|timed out|nccl|gloo|connect|rendezvous")
 _IMPORT_ERROR = re.compile(r"No module named|cannot import name|module '[\w.]+' has no attribute")
 _ERROR_LINE = re.compile(r"(?:[\w./-]+: )?(?:ERROR|[Ee]rror|FATAL|[Ff]atal)\b:? +(?!pip's dependency)\S")
+_ABOUT_VARIABLE = re.compile(r"Fatal Python|NCCL WARN|Error: network|(?i:(?:invalid|unknown|could ?n.?.?t).{0,200}_)")
 _ABOUT_NAMES = ("changed-api", "missing-name", "missing-module")
 _ABOUT_INSTALLING = re.compile(
     r"(?i)install|\bpip\b|\buv\b|conda|Command|Build|No module named|PackagesNotFound|Unsatisf"
@@ -99,6 +101,8 @@ def _gather(context: LogContext) -> list[Diagnosis]:
         reasoned += filter(None, (diagnose_import(context, one) for one in _printed(context, _IMPORT_ERROR.search)))
         errors = _printed(context, _ERROR_LINE.match)
         reasoned += filter(None, (diagnose_stated_requirement(context, one) for one in errors))
+    printed = (one for one in _printed(context, _ABOUT_VARIABLE.search) if not context.failure_at(one.line))
+    reasoned += filter(None, (diagnose_variable(context, one) for one in printed))
     if log.crash:
         reasoned.append(diagnose_crash(context, log.crash))
     # The release history knows the exact versions, which a signature for a missing name does not.

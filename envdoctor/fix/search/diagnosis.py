@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 
 from envdoctor.data.history import package_history
+from envdoctor.engine.explain.context import LogContext
+from envdoctor.engine.explain.imports import read_import
 from envdoctor.engine.explain.owners import Owners
 from envdoctor.model.findings import Finding
 from envdoctor.model.log import LogFacts
@@ -12,12 +14,6 @@ from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
-
-_MISSING = (
-    re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"),
-    re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
-    re.compile(r"No module named '(?P<module>[\w.]+)'"),
-)
 
 
 @frozen
@@ -46,7 +42,7 @@ def diagnosis_of(explained: Report, snapshot: Snapshot) -> Diagnosis:
     """The suspects: the package that lacks a name, those of the cause and the traceback, and the program's imports."""
     finding = explained.findings[0] if explained.verdict == "environment" and explained.findings else None
     log, owners = explained.snapshot.log or LogFacts(), Owners(snapshot)
-    missing = _missing_in_log(log, owners)
+    missing = _missing_in_log(log, snapshot)
     names = [*([missing.package] if missing else ()), *(_named_by(finding, snapshot) if finding else ())]
     for failure in reversed([failure for failure in log.failures if not failure.handled][-3:]):
         names += filter(None, map(owners.of_class, re.findall(r"'(\w+)'", failure.message[:200])))
@@ -79,11 +75,10 @@ def _missing_import(finding: Finding, snapshot: Snapshot) -> Missing | None:
     return None
 
 
-def _missing_in_log(log: LogFacts, owners: Owners) -> Missing | None:
-    for failure in (failure for failure in reversed(log.failures) if not failure.handled):
-        if found := next(filter(None, (pattern.search(failure.message) for pattern in _MISSING)), None):
-            return Missing(owners.of_module(found["module"]), found["module"], found.groupdict().get("name"))
-    return None
+def _missing_in_log(log: LogFacts, snapshot: Snapshot) -> Missing | None:
+    context = LogContext(log, snapshot)
+    imports = (read_import(context, failure) for failure in reversed(log.failures) if not failure.handled)
+    return next((Missing(one.provider, one.module, one.name) for one in imports if one), None)
 
 
 def used_by_program(snapshot: Snapshot) -> tuple[str, ...]:

@@ -179,3 +179,28 @@ def test_advice_reads_well_without_a_package_and_on_windows(explained, signature
     assert not re.search(doubled, f"{report['message']} {report['advice']}")
     if is_portable:
         assert not re.search(r"LD_(?:LIBRARY_PATH|PRELOAD)|\bCC and|sudo|Debian|ulimit|ldconfig", report["advice"])
+
+
+def test_an_environment_adds_only_what_bears_on_the_log(explain, env):
+    env.install("core", "2.0", {"core.py": ""})
+    env.install("front", "1.0", {"front.py": "from core import old"}, requires=["core<2"])
+    env.install("other", "1.0", {"other.py": "import absent"}, requires=["absent"])
+    report = explain(env.run("import front").stderr, "--env", env)
+    assert [finding["subjects"] for finding in report["findings"]] == [["front", "core"]]
+    assert "shows 1 other finding" in report["conclusion"]
+    assert "absent" not in json.dumps(report.get("plan"))
+
+
+def test_markdown_is_a_reply_for_the_reporter(doctor, env):
+    env.install("core", "2.0", {"core.py": ""})
+    env.install("front", "1.0", {"front.py": "from core import old"}, requires=["core<2"])
+    paste = env.run("import front").stderr + doctor("report", env).out
+    reply = doctor("explain", "-", "--format", "markdown", stdin=paste).out
+    assert reply.startswith("**The cause is in the environment.** import front will fail")
+    assert "core<2" in reply.partition("```sh")[2]
+
+
+def test_a_reply_without_a_command_offers_the_search(doctor):
+    write_files(".", {"crash.log": TRACEBACK.replace("triu", "absent_name")})
+    reply = doctor("explain", "crash.log", "--format", "markdown").out
+    assert reply.rstrip().endswith("```sh\nenvdoctor fix -- YOUR_COMMAND\n```")
