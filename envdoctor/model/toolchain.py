@@ -25,6 +25,7 @@ class Tool:
     family: Literal["gcc", "clang"] | None = None
     version: str | None = None
     conda: bool = False  # a compiler that brings its own C library, and searches its environment
+    shares_library: bool = True  # false for Red Hat's toolsets, which link what the system's libstdc++ lacks
     lacks: tuple[Lack, ...] = ()
 
     @property
@@ -81,6 +82,7 @@ class TorchBuilder:
 
     standard: int | None = None  # of C++
     refuses_old_gcc: bool = False  # its headers test gcc's version
+    precompiles: bool = False  # torch.compile precompiles a header for the CPU's code
     architectures: tuple[str, ...] | None = None  # that TORCH_CUDA_ARCH_LIST may hold
     architecture_names: tuple[tuple[str, str], ...] = ()  # "Ampere" is "8.0;8.6+PTX"
     refused_python: str | None = None  # the first that torch.compile refuses

@@ -20,7 +20,7 @@ _VARIABLES = {"inductor": "TORCHINDUCTOR_CACHE_DIR", "triton": "TRITON_CACHE_DIR
 def real_caches(need: Need | None, toolchain: Toolchain | None) -> Iterator[tuple[str, BuildCache]]:
     """Yield each cache that the program will use for this need, after the variable that moves the test's."""
     if need and toolchain and need.kind in _VARIABLES:
-        if cache := toolchain.cache(need.constant("build_directory") or need.constant("cache") or need.kind):
+        if cache := toolchain.cache(need.constant("build_directory") or need.constant("build_cache") or need.kind):
             yield _VARIABLES[need.kind], cache
         triton = toolchain.cache("triton")
         if need.kind == "inductor" and triton and triton.via == _VARIABLES["triton"]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from envdoctor.data.compilers import cached_source
+from envdoctor.data.compilers import cached_source, compiler_table
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
@@ -27,7 +27,7 @@ _JUDGED = (
     "TRITON_CACHE_DIR",
 )
 _CACHES = {
-    "inductor": ("inductor", "triton"),
+    "inductor": ("inductor", "headers", "triton"),
     "triton": ("triton",),
     "extension": ("extension",),
     "cuda-headers": ("cupy",),
@@ -49,7 +49,7 @@ def with_toolchain(machine: Machine, snapshot: Snapshot, program: ProgramVariabl
     if snapshot.system.os != "linux":
         return replace(snapshot, toolchain=Toolchain(torch=users.torch_builder(search)))
     kinds = {need.kind for need in needs}
-    has_cuda = any(build.accelerator == "cuda" for build in snapshot.builds)
+    has_cuda = any(build.accelerator == "cuda" and build.package == "torch" for build in snapshot.builds)
     toolchain = Toolchain(
         tuple(_tools(search, kinds)),
         probe_toolkits(search) if kinds & {"extension", "nvcc"} and has_cuda else None,
@@ -59,7 +59,9 @@ def with_toolchain(machine: Machine, snapshot: Snapshot, program: ProgramVariabl
         tuple(sorted(search.unknown.intersection(_JUDGED))),
         tuple((name, values[name]) for name in _JUDGED if name in values),
     )
-    read = snapshot.needs and tuple(users.with_includes(search, need) for need in snapshot.needs)
+    read = snapshot.needs and tuple(
+        users.with_includes(search, one) for one in needs if not users.is_prebuilt(search, one)
+    )
     return replace(snapshot, toolchain=toolchain, needs=read)
 
 
@@ -79,6 +81,7 @@ def _tools(search: Search, kinds: set[str]) -> Iterator[Tool]:
     yield from map(search.compiler, search.versioned_compilers() if "extension" in kinds else ())
     yield search.program("ninja")
     yield from users.python_header(search)
+    yield from users.cpp_libraries(search)
     if kinds & {"triton", "inductor"}:
         yield from users.triton_tools(search)
     if "xla" in kinds:
@@ -88,8 +91,10 @@ def _tools(search: Search, kinds: set[str]) -> Iterator[Tool]:
 
 
 def _caches(search: Search, needs: Sequence[Need]) -> Iterator[BuildCache]:
-    names = (name for need in needs for name in need.values("cache") or _CACHES.get(need.kind, ()))
-    caches = list(filter(None, (probe_cache(search, name) for name in dict.fromkeys(names))))
+    names = (name for need in needs for name in need.values("build_cache") or _CACHES.get(need.kind, ()))
+    caches = list(
+        filter(None, (probe_cache(search, name) for name in dict.fromkeys(names) if name in compiler_table("caches")))
+    )
     for folder in dict.fromkeys(filter(None, (need.constant("build_directory") for need in needs))):
         caches.append(probe_folder(search, folder, search.absolute(folder)))
     sources = (cached_source(search.snapshot, need) for need in needs if need.kind == "numba-cache")

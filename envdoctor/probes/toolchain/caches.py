@@ -18,7 +18,7 @@ from envdoctor.util.folders import nearest_existing
 
 MAX_ENTRIES = 200  # of a cache, that are looked into
 MAX_LISTED = 20
-ROOM = 50 << 20  # with less, a build may run out of space
+ROOM = 200 << 20  # enough for any of these builds
 _TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 _Fault = Literal["read-only", "no-permission", "not-a-folder", "noexec"]
 
@@ -54,7 +54,7 @@ def probe_numba_cache(search: Search, source: str) -> BuildCache | None:
 def probe_folder(search: Search, name: str, path: str, via: str | None = None) -> BuildCache:
     nearest = nearest_existing(path)
     entries = _entries(path)
-    warm = (one for one in entries if any(glob.iglob(f"{glob.escape(path)}/{glob.escape(one)}/*.so")))
+    warm = (one for one in entries if one.endswith(".gch") or any(glob.iglob(f"{glob.escape(f'{path}/{one}')}/*.so")))
     locks = [lock for one in ("", *entries) if os.path.isfile(lock := os.path.join(path, one, "lock"))]
     return BuildCache(
         name,

@@ -105,7 +105,8 @@ class Search:
             lacks.append("stdlib.h")
         if prefix in ("/usr", "/"):
             lacks += (one for one in _BINUTILS if not self._finds(real, homes, one))
-        return replace(tool, family="gcc", version=version, conda="-conda" in name, lacks=tuple(lacks))
+        gcc = replace(tool, family="gcc", version=version, conda="-conda" in name, lacks=tuple(lacks))
+        return replace(gcc, shares_library=not self.first(f"{home}/libstdc++_nonshared.a" for home in homes))
 
     def versioned_compilers(self) -> list[Tool]:
         """Return the other releases of g++ on PATH, one of which nvcc may accept."""

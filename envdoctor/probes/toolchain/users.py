@@ -20,6 +20,7 @@ from envdoctor.specs.versions import dotted, numbers
 from envdoctor.util.text import unique
 
 MAX_SOURCE_BYTES = 1 << 18
+_PRECOMPILE = "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"
 MAX_SOURCES = 20
 _SOURCE = re.compile(r"\.(cu|cpp|cc|cxx)$")
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
@@ -28,7 +29,8 @@ _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 def python_header(search: Search) -> Iterator[Tool]:
     interpreter = search.snapshot.interpreter
     base, version = interpreter.base_prefix or interpreter.prefix, dotted(numbers(interpreter.version)[:2])
-    if base and version and interpreter.implementation in (None, "cpython"):
+    is_known = base != interpreter.prefix or interpreter.kind != "venv"
+    if base and version and is_known and interpreter.implementation in (None, "cpython"):
         names = (name for name in entries(search.view, f"{base}/include") if re.match(rf"python{version}\D*$", name))
         extra = (*search.include_folders(), *search.folders("C_INCLUDE_PATH"))
         path = search.first(f"{folder}/Python.h" for folder in (*(f"{base}/include/{one}" for one in names), *extra))
@@ -47,13 +49,37 @@ def torch_builder(search: Search) -> TorchBuilder | None:
         read_text(search.view, f"{folder}/{name}") or "" for name in ("__init__.py", "_dynamo/eval_frame.py")
     )
     refused = re.search(r'RuntimeError\(\s*"(?:(?:torch.compile|Dynamo) is not supported on )?Python (3\.\d+)\+', entry)
+    cache = read_text(search.view, f"{folder}/_inductor/codecache.py") or ""
+    is_off = search.variable(_PRECOMPILE) not in (None, "1") or _PRECOMPILE in search.unknown
     return TorchBuilder(
         int(standard[1]) if standard else None,
         "too old version of GCC" in (read_text(search.view, f"{folder}/include/c10/util/C++17.h", 4096) or ""),
+        "_HEADER_DIR = os.path.join(default_cache_dir()" in cache and not is_off,
         tuple(re.findall(r"""['"]([\w.]+)['"]""", supported[1])) if supported and named else None,
         tuple(re.findall(r"""['"]([\w+]+)['"][,:] ['"]([\w.;+]+)['"]""", named[1])) if named else (),
         refused[1] if refused else None,
     )
+
+
+def cpp_libraries(search: Search) -> Iterator[Tool]:
+    """Yield the libstdc++ that the loader finds, and the one of conda's Python, which may be loaded in its place."""
+    if "LD_LIBRARY_PATH" in search.unknown or "libstdc++" in (search.variable("LD_PRELOAD") or ""):
+        return
+    own = (f"{search.snapshot.interpreter.base_prefix or search.prefix}/lib", f"{search.prefix}/lib")
+    places = {
+        "libstdc++": (*search.folders("LD_LIBRARY_PATH"), *system_folders(search.view)),
+        "conda:libstdc++": [folder for folder in own if "conda-meta" in entries(search.view, folder[:-4])],
+    }
+    for name, folders in places.items():
+        if path := search.first(f"{folder}/libstdc++.so.6" for folder in folders):
+            yield Tool(name, path, version=search.view.realpath(path).rpartition(".so.")[2])
+
+
+def is_prebuilt(search: Search, need: Need) -> bool:
+    """Whether the extension was compiled when its package was installed."""
+    folder, _, start = (need.constant("prebuilt") or "").rpartition("/")
+    names = (name for site in search.sites for name in entries(search.view, f"{site}/{folder}")) if start else ()
+    return any(name.startswith(start) and name.endswith(".so") for name in names)
 
 
 def locks_by_file(search: Search) -> bool:
@@ -81,6 +107,8 @@ def triton_tools(search: Search) -> Iterator[Tool]:
         if variable not in search.unknown:
             version = cuda_version_in(search.view, tool.path) if tool.path else None
             yield replace(tool, name=f"triton:{name}", version=version, asked=variable if tool is named else None)
+    if (own := search.program("torch:ptxas", f"{search.site_of('torch')}/bin/ptxas")).works and own.path:
+        yield replace(own, version=cuda_version_in(search.view, own.path))
     if search.unknown.isdisjoint(("TRITON_LIBCUDA_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH")):
         yield from _libcuda_for_triton(search, driver, folder)
 
@@ -94,7 +122,7 @@ def _libcuda_for_triton(search: Search, driver: str, folder: str) -> Iterator[To
         return
     listed = [posixpath.dirname(path) for path in cached_libraries(search).get("libcuda.so.1", ())]
     folders = given or listed or search.folders("LD_LIBRARY_PATH")
-    linked = [f"{folder}/lib", *folders, *linker_folders(search)]
+    linked = [f"{folder}/lib", f"{search.prefix}/lib", *folders, *linker_folders(search)]
     anywhere = search.first(f"{one}/libcuda.so.1" for one in (*folders, *system_folders(search.view)))
     yield Tool(
         "triton:libcuda.so.1", search.first(f"{one}/libcuda.so.1" for one in (linked if given else folders)), anywhere

@@ -30,8 +30,9 @@ def cache_faults(snapshot: Snapshot, cache: BuildCache | None, *, maps: bool = T
     if cache is None:
         return
     row = compiler_table("caches").get(cache.name, {"title": "the build_directory", "variables": {}, "maps": True})
-    subjects = unique(filter(None, (*list(row["variables"])[:1], cache.via, "build-cache")))
-    fix = cache_cure(snapshot, cache.name) if row["variables"] else Fix("Give another build_directory.")
+    subjects = unique(filter(None, (*list(row["variables"])[:1], row.get("moved_by"), cache.via, "build-cache")))
+    fix = cache_cure(snapshot, cache.name) if "default" in row else Fix("Give another build_directory.")
+    least = row.get("least_mib", 0) << 20 or NO_ROOM
     what = f"{row['title']}, {cache.path},"
     if cache.path is None:
         if satisfies(snapshot.version("torch"), compiler_table("needs_user_name")):
@@ -40,10 +41,18 @@ def cache_faults(snapshot: Snapshot, cache: BuildCache | None, *, maps: bool = T
             yield fault("compile-cache", (*subjects, "USER"), message, "getpwuid(): uid not found", fix, always=True)
     elif cache.fault and (cache.fault != "noexec" or (maps and row.get("maps"))):
         state, error = _FAULTS[cache.fault]
-        yield fault("compile-cache", subjects, f"{what} {state}", error, fix, always=cache.fault == "noexec")
-    elif cache.free_bytes is not None and cache.free_bytes < LITTLE_ROOM:
+        yield fault(
+            "compile-cache",
+            subjects,
+            f"{what} {state}",
+            error,
+            fix,
+            when=row.get("when"),
+            always=cache.fault == "noexec",
+        )
+    elif cache.free_bytes is not None and cache.free_bytes <= max(least, LITTLE_ROOM):
         free = f"{cache.free_bytes >> 20} MiB" if cache.free_bytes >> 20 else f"{cache.free_bytes >> 10} KiB"
-        when = None if cache.free_bytes <= NO_ROOM else "the build takes more room than that"
+        when = row.get("when") if cache.free_bytes <= least else "the build takes more room than that"
         yield fault("compile-cache", subjects, f"{what} has {free} free", "No space left on device", fix, when=when)
     elif cache.network and needs_of(snapshot, "process-group"):
         message = f"{what} is on a network file system ({cache.network}), where ranks race for the same files"

@@ -12,7 +12,7 @@ from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.model.fixes import EditPath, Fix, Install, InstallSystem, Reinstall, Run, SetVariable
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.model.toolchain import Toolchain, Toolkit
+from envdoctor.model.toolchain import Tool, Toolchain, Toolkit
 from envdoctor.specs.requirements import parse_requirement
 from envdoctor.specs.versions import dotted, numbers
 from envdoctor.util.text import listed, unique
@@ -37,12 +37,20 @@ def compiler_cure(snapshot: Snapshot, *, cpp: bool, fits: Callable[[int], bool] 
     spec = f"{row['conda']}{wanted}"
     if _is_conda(snapshot):
         return Fix(f"Install {spec} from conda-forge.", (Install(row["conda"], conda=spec),))
+    if cpp and not wanted and (own := gcc_of_library(_toolchain(snapshot).tool("libstdc++"))):
+        spec = f"{spec}={own}"  # the code of a later one needs a later libstdc++ than the system's
     without_root = (
         f"`micromamba create -p ~/compilers -c conda-forge {quote(spec)}`, and put ~/compilers/bin first on PATH"
     )
     if wanted:
         return Fix(f"Install gcc and g++ {wanted}, and point CC and CXX at them. Without root: {without_root}.")
     return Fix(f"Install a {title}. Without root: {without_root}.", (_system(row),))
+
+
+def gcc_of_library(library: Tool | None) -> int | None:
+    """Return the last gcc whose code a libstdc++ can run."""
+    own = numbers(library.version)[2:] if library else ()
+    return max((int(gcc) for gcc, last in compiler_table("libstdcxx")["gcc"].items() if (last,) <= own), default=None)
 
 
 def host_compiler_cure(snapshot: Snapshot, newest: int) -> Fix:
@@ -170,10 +178,12 @@ def architectures_cure(snapshot: Snapshot, toolkit: Toolkit | None = None) -> Fi
 
 def cache_cure(snapshot: Snapshot, name: str) -> Fix:
     """Return how to move a cache, by its name in the table."""
-    variable = next(iter(compiler_table("caches")[name]["variables"]))
+    row = compiler_table("caches")[name]
+    variable = next(iter(row["variables"]), None) or row["moved_by"]
     cache = _toolchain(snapshot).cache(name)
     if cache and cache.spare:
-        return Fix(f"Move the cache: set {variable} to {cache.spare}.", (SetVariable(variable, cache.spare),))
+        made = () if row["variables"] else (Run(("mkdir", "-p", cache.spare)),)  # a library makes its own cache
+        return Fix(f"Move it: set {variable} to {cache.spare}.", (*made, SetVariable(variable, cache.spare)))
     return Fix(f"Set {variable} to a local folder that has room, can be written to, and is not mounted noexec.")
 
 

@@ -29,7 +29,7 @@ def extension_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> It
     builder, name = need.constant("builder") or "torch", need.constant("name")
     folder = need.argument("build_directory")
     in_own_folder = folder is not None and folder.values != ("None",)
-    cache_name = need.constant("build_directory") if in_own_folder else need.constant("cache") or "extension"
+    cache_name = need.constant("build_directory") if in_own_folder else need.constant("build_cache") or "extension"
     cache = toolchain.cache(cache_name or "") if builder != "setup.py" else None
     faults = [*_host_faults(snapshot, toolchain, need, builder), *_cuda_faults(snapshot, toolchain, need, builder)]
     if need.constant("optional") and any(one.finding.subjects[0] == "ninja" or not one.has_nvcc for one in faults):
@@ -69,8 +69,10 @@ def _host_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: 
     if builder == "flashinfer":
         return
     headers = (*_includes(need, "cpp"), *_includes(need, "cuda"))
+    with_headers = any(name.startswith(("torch/", "ATen/")) for name in headers) or builder == "deepspeed"
+    if with_headers and builder != "setup.py" and not need.argument("extra_ldflags"):
+        yield from host.library_faults(snapshot, toolchain, who, tool)
     if not any("-std" in flag for flag in need.values("extra_compile_args")):
-        with_headers = any(name.startswith(("torch/", "ATen/")) for name in headers)
         yield from host.standard_faults(snapshot, "an extension", tool, with_headers=with_headers)
     is_module = need.argument("is_python_module") is None or need.constant("is_python_module") == "True"
     if is_module or any(name in ("Python.h", "torch/extension.h") or "pybind11" in name for name in headers):

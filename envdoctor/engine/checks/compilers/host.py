@@ -81,6 +81,27 @@ def standard_faults(snapshot: Snapshot, who: str, tool: Tool | None, *, with_hea
         yield fault("compiler-version", ("compiler", "torch"), message, error, fix)
 
 
+def library_faults(snapshot: Snapshot, toolchain: Toolchain, who: str, tool: Tool | None) -> Iterator[Fault]:
+    """Yield that what gcc compiles with torch's headers needs a later libstdc++ than the program has loaded."""
+    needed = compiler_table("libstdcxx")["iostream"]
+    if not (tool and tool.family == "gcc" and numbers(tool.version) >= (needed["gcc"],) and tool.path):
+        return
+    libraries = [one for one in map(toolchain.tool, ("conda:libstdc++", "libstdc++")) if one]
+    old = [one for one in libraries if (0,) < numbers(one.version)[2:] < (needed["library"],)]
+    if not old or (old[0] is not libraries[0] and tool.conda) or not tool.shares_library:
+        return
+    if old[0].name.startswith("conda"):
+        spec = f"libstdcxx-ng>={needed['gcc']}"
+        fix = Fix(f"Install {spec} from conda-forge.", (Install("libstdcxx-ng", conda=spec),))
+    else:
+        newest = cures.gcc_of_library(old[0]) or 0
+        fix = cures.compiler_cure(snapshot, cpp=True, fits=lambda major: major <= newest, wanted=f"={newest}")
+    message = f"{who} compiles with gcc {tool.version}, whose code needs a later libstdc++ than {old[0].path}"
+    error = f"version `GLIBCXX_3.4.{needed['library']}' not found"
+    when = None if old == libraries else "that libstdc++ is the first to be loaded"
+    yield fault("compiler-version", ("compiler", "libstdc++"), message, error, fix, when=when)
+
+
 def python_header_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterator[Fault]:
     if (header := toolchain.tool("Python.h")) and not header.path:
         message = f"{who} needs Python's headers, and {header.asked or 'this Python'} has no Python.h"

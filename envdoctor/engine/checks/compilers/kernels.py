@@ -13,6 +13,7 @@ from envdoctor.engine.checks.compilers import cures, host
 from envdoctor.engine.checks.compilers.caches import cache_faults
 from envdoctor.engine.checks.compilers.faults import Fault, fault, unless_cached
 from envdoctor.engine.checks.compilers.toolkit import TOOLKIT, compiles_for
+from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.model.fixes import EditPath, Fix, Install, Reinstall, Run, SetVariable
 from envdoctor.model.needs import Need
@@ -35,10 +36,18 @@ def inductor_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Ite
         )
         yield fault("compile-unsupported", ("torch", "python"), message, error, fix, always=True)
         return
-    on_gpu = _runs_on_gpu(snapshot)
+    torch = framework_build(snapshot, "torch")
+    if torch and torch.build.accelerator == "xpu":  # Intel's compilers are not examined
+        return
+    on_gpu = _runs_on_gpu(snapshot, torch)
     cpu = [] if on_gpu else list(_cpu_faults(snapshot, toolchain))
     gpu = [] if on_gpu is False else list(_gpu_faults(snapshot, toolchain))
-    yield from cache_faults(snapshot, toolchain.cache("inductor"))
+    triton = toolchain.cache("triton")
+    maps = on_gpu is False or not (triton and triton.via == "TRITON_CACHE_DIR")
+    own = list(cache_faults(snapshot, toolchain.cache("inductor"), maps=maps))
+    if any("TMPDIR" in one.finding.subjects and not one.when for one in cpu):  # moving that moves the cache too
+        own = [one for one in own if not one.when]
+    yield from own
     if on_gpu is not None or (any(not one.when for one in cpu) and any(not one.when for one in gpu)):
         yield from (*cpu, *gpu)
         return
@@ -48,9 +57,9 @@ def inductor_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Ite
 
 
 def triton_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
-    cache = toolchain.cache(need.constant("cache") or "triton")
+    cache = toolchain.cache(need.constant("build_cache") or "triton")
     is_launched = need.constant("launches") != "False"
-    faults = [*(_triton_faults(snapshot, toolchain, "Triton") if is_launched else ())]
+    faults = [*(_triton_faults(snapshot, toolchain, by_torch=False) if is_launched else ())]
     faults += cache_faults(snapshot, cache, maps=is_launched)
     faults += () if is_launched else _ptxas_faults(snapshot, toolchain, [])
     yield from unless_cached(faults) if cache and cache.warm else faults
@@ -113,9 +122,9 @@ def numba_cache_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> 
             yield fault("compile-cache", ("NUMBA_CACHE_DIR", "build-cache"), message, error, fix)
 
 
-def _runs_on_gpu(snapshot: Snapshot) -> bool | None:
-    torch = framework_build(snapshot, "torch")
-    if torch is None or torch.build.accelerator not in ("cpu", "cuda", "rocm"):
+def _runs_on_gpu(snapshot: Snapshot, torch: FrameworkBuild | None) -> bool | None:
+    """Return whether the compiled code is for a GPU of Triton's."""
+    if torch is None or torch.build.accelerator is None:
         return None
     has_gpu = torch.vendor.has_gpu(snapshot) if torch.vendor else False
     if torch.vendor and any(
@@ -131,13 +140,23 @@ def _cpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
     error = "Compiler: cl is not found" if windows else "InvalidCxxCompiler: No working C++ compiler found"
     yield from host.compiler_faults(snapshot, "torch.compile", tool, error, cpp=True)
     yield from host.standard_faults(snapshot, "torch.compile", tool, with_headers=False)
+    yield from host.library_faults(snapshot, toolchain, "torch.compile", tool)
+    headers = toolchain.cache("headers")
+    if (
+        toolchain.torch
+        and toolchain.torch.precompiles
+        and headers
+        and headers.path
+        and not (headers.warm or headers.network)
+    ):
+        yield from cache_faults(snapshot, headers)
     if tool and "omp.h" in tool.lacks:
         fix = Fix("Install clang's OpenMP (libomp-dev on Debian, llvm-openmp on conda-forge), or point CXX at g++.")
         message = f"torch.compile uses OpenMP, and {tool.path} has no omp.h"
         yield fault("missing-compiler", ("compiler", "openmp", "CXX"), message, "'omp.h' file not found", fix)
     cache = toolchain.cache("inductor")
-    headers = host.python_header_faults(snapshot, toolchain, "torch.compile")
-    yield from unless_cached(headers) if cache and cache.warm else headers
+    missing = host.python_header_faults(snapshot, toolchain, "torch.compile")
+    yield from unless_cached(missing) if cache and cache.warm else missing
     yield from host.setuptools_faults(snapshot, "torch.compile")
 
 
@@ -170,13 +189,14 @@ def _gpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
         own = toolchain.cache("triton")
         cache = own if own and own.via == "TRITON_CACHE_DIR" else toolchain.cache("inductor")
         faults = [
-            *_triton_faults(snapshot, toolchain, "torch.compile"),
+            *_triton_faults(snapshot, toolchain, by_torch=True),
             *(cache_faults(snapshot, own) if cache is own else ()),
         ]
         yield from unless_cached(faults) if cache and cache.warm else faults
 
 
-def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterator[Fault]:
+def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, *, by_torch: bool) -> Iterator[Fault]:
+    who = "torch.compile" if by_torch else "Triton"
     tool = host.chosen_compiler(toolchain, "CC", ("gcc", "clang"))
     yield from host.compiler_faults(snapshot, who, tool, "RuntimeError: Failed to find C compiler", cpp=False)
     yield from host.python_header_faults(snapshot, toolchain, who)
@@ -184,11 +204,13 @@ def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> Iterat
         yield from host.setuptools_faults(snapshot, snapshot.label("triton"))
     torch = framework_build(snapshot, "torch")
     if torch is None or torch.build.accelerator == "cuda":
-        yield from _ptxas_faults(snapshot, toolchain, cuda.capabilities(snapshot))
+        yield from _ptxas_faults(snapshot, toolchain, cuda.capabilities(snapshot), by_torch=by_torch)
         yield from _libcuda_faults(snapshot, toolchain)
 
 
-def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain, gpus: list[tuple[int, ...]]) -> Iterator[Fault]:
+def _ptxas_faults(
+    snapshot: Snapshot, toolchain: Toolchain, gpus: list[tuple[int, ...]], *, by_torch: bool = False
+) -> Iterator[Fault]:
     row = triton_release(snapshot.version("triton"))
     second = numbers(row.get("second_ptxas_from"))
     if not row and gpus and toolchain.tool("triton:ptxas-blackwell") not in (None, Tool("triton:ptxas-blackwell")):
@@ -196,6 +218,8 @@ def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain, gpus: list[tuple[int
     tool = toolchain.tool("triton:ptxas-blackwell" if second and gpus and gpus[0] >= second else "triton:ptxas")
     if tool is None:
         return
+    if by_torch and tool.works and not tool.asked and tool.name == "triton:ptxas":
+        tool = toolchain.tool("torch:ptxas") or tool  # torch.compile points Triton at its own
     subjects = (tool.asked, "triton") if tool.asked else ("triton",)
     unset = (
         Fix(f"Unset {tool.asked}: Triton brings its own ptxas.", (SetVariable(tool.asked, None),))
@@ -223,10 +247,7 @@ def _ptxas_faults(snapshot: Snapshot, toolchain: Toolchain, gpus: list[tuple[int
     elif gpus and version and cuda.driver_runs(dotted(version), snapshot) is False:
         message = f"{label}, and the driver runs no code of CUDA {version[0]}"
         fix = unset or Fix("Update the driver, or point Triton at the ptxas of a toolkit that the driver supports.")
-        when = None if tool.asked else "torch does not bring an older ptxas"
-        yield fault(
-            "compile-unsupported", (*subjects, "driver"), message, "device kernel image is invalid", fix, when=when
-        )
+        yield fault("compile-unsupported", (*subjects, "driver"), message, "device kernel image is invalid", fix)
 
 
 def _libcuda_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:

@@ -283,3 +283,24 @@ def test_a_package_that_compiles_in_any_ordinary_use(machine, check):
     machine.remove("bin/gcc")
     assert brief(check(*H100)) == [("missing-compiler", "error", "compiler")]
     assert machine.check("import torch", *H100) == []
+
+
+def test_a_gcc_that_is_newer_than_the_loaded_libstdcxx(machine):
+    machine.install_torch(None)
+    machine.install_gcc("14")
+    library = machine.root / "system/libstdc++.so.6"
+    machine.set(LD_LIBRARY_PATH=library.parent)
+    for version, expected in (("6.0.30", [("compiler-version", "error", "compiler", "libstdc++")]), ("6.0.33", [])):
+        write_files(library.parent, {f"libstdc++.so.{version}": ""})
+        library.unlink(missing_ok=True)
+        library.symlink_to(f"libstdc++.so.{version}")
+        assert machine.check(COMPILE) == expected
+
+
+def test_numba_takes_any_folder_that_it_can_write_to(machine):
+    machine.env.install("numba", "0.61.0", {"numba/__init__.py": "def njit(**options): pass"})
+    source = "import numba\n@numba.njit(cache=True)\ndef f(): pass"
+    write_files(".", {"__pycache__": "a file"})
+    assert machine.check(source) == []
+    machine.set(XDG_CACHE_HOME=machine.root / "bin/ninja")
+    assert machine.check(source) == [("compile-cache", "error", "NUMBA_CACHE_DIR", "build-cache")]
