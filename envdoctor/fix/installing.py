@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
@@ -9,16 +10,21 @@ from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.frameworks.selection import BuildChoice, choose_builds
 from envdoctor.fix.goals import Outcome
 from envdoctor.fix.new.choice import pythons_for
+from envdoctor.fix.resolve.builds import failed_build
+from envdoctor.fix.resolve.installers import InstallerError
 from envdoctor.fix.resolve.moves import Impossible, Unreachable
 from envdoctor.fix.resolve.resolver import Changes, not_available
 from envdoctor.fix.resolve.wanted import Wanted
+from envdoctor.fix.search.pins import loosened
 from envdoctor.fix.search.trials import Trial
 from envdoctor.fix.workspace import Workspace
-from envdoctor.model.findings import Evidence, Finding
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.fixing import FixResult
+from envdoctor.model.install_log import FailedBuild
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.parsers.logs.excerpt import Excerpt
 from envdoctor.plans.moves import Move
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.specs.versions import numbers
@@ -26,20 +32,28 @@ from envdoctor.util.text import listed
 
 MAX_CHOICES = 3  # of a framework's builds
 
+_CONFLICT = re.compile(r"No solution found|ResolutionImpossible|conflicting URLs|requires a different Python")
+_FIRST_ERROR = re.compile(r"(?m)^.*(?::\d+: (?:fatal )?error: |\berror [A-Z]+\d+: |^[\s│]*\w+Error: ).*")
+
 
 def preview(space: Workspace, wanted: Wanted) -> tuple[Report, Changes]:
     """Return the check of the environment after a plain install, and what that would change."""
-    moves = _moves(space, wanted)
+    moves = wanted.moves
     try:
+        moves = _moves(space, wanted)
+        space.trials.resolver.find_source_dependencies(moves)
         changes = space.trials.resolver.plain_install(moves)
+        return space.checks.report(changes, space.options.program), changes
     except Impossible as error:
         return Report(space.snapshot, (_cannot_install(space, moves, error),)), ()
-    return space.checks.report(changes, space.options.program), changes
 
 
 def installed(space: Workspace, wanted: Wanted, machine: Snapshot, goal: Callable[[Trial], Outcome]) -> Outcome:
     """Reach the goal from an install of what is wanted, in the first choice of builds for `machine` that allows it."""
-    asked = _moves(space, wanted)
+    try:
+        asked = _moves(space, wanted)
+    except InstallerError as error:
+        return Outcome(FixResult(remaining=(_cannot_install(space, wanted.moves, error),), complete=False))
     resolver = space.trials.resolver
     choices = choose_builds(machine, [move.requirement for move in asked if move.verb == "install"])
     outcomes: list[Outcome] = []
@@ -47,6 +61,11 @@ def installed(space: Workspace, wanted: Wanted, machine: Snapshot, goal: Callabl
     for choice in choices[:MAX_CHOICES]:
         moves = _with_builds(asked, choice, space.limits.held)
         try:
+            resolver.find_source_dependencies(moves)
+            if space.options.move_pins:
+                moves = loosened(
+                    moves, space.releases, resolver.resolve, lambda m: space.layers.relative(resolver.resolve(m))
+                )
             outcome = goal(Trial(moves, resolver.resolve(moves), None))
         except (Impossible, Unreachable) as error:
             if isinstance(error, Unreachable) and not error.own_index:
@@ -96,8 +115,31 @@ def _with_builds(asked: Sequence[Move], choice: BuildChoice, held: Collection[st
     )
 
 
+def _failed_build(space: Workspace, build: FailedBuild, error: InstallerError) -> Finding:
+    """Return what `explain` makes of the output if it finds the build's own fault, or else quote the first error."""
+    excerpt = Excerpt()
+    excerpt.feed(error.output.encode())
+    for finding in space.checks.doctor.explain(excerpt, space.snapshot, 1).findings[:1]:
+        if finding.rule in ("build-failed", "missing-tool"):
+            return replace(finding, severity="error")
+    first = _FIRST_ERROR.search(error.output)
+    what = build.package or error.address or "a package"
+    said = (Evidence("build", first[0].strip() if first else str(error)),)
+    fix = Fix("Use a release that has a wheel for this Python, or mend that error.")
+    return Finding(
+        "build-failed", "error", (build.package or PROJECT,), f"the build of {what} failed", evidence=said, fix=fix
+    )
+
+
 def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -> Finding:
-    """Say which Pythons have a wheel, if that is what is missing. Otherwise quote the resolver."""
+    """Say which Pythons have a wheel, if that is what is missing. Otherwise quote the resolver.
+
+    Raises the error again if the requirements are not to blame for it.
+    """
+    if isinstance(error, InstallerError) and (build := failed_build(error)):
+        return _failed_build(space, build, error)
+    if isinstance(error, InstallerError) and not (not_available(error) or _CONFLICT.search(str(error))):
+        raise error
     python = ".".join(map(str, numbers(space.snapshot.interpreter.version)[:2]))
     said = (Evidence("resolver", str(error)),)
     named = [move for move in moves if move.name in not_available(error)]

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit, urlunsplit
 from urllib.request import url2pathname
 
 from envdoctor.fix.resolve.configuration import is_set
+from envdoctor.fix.resolve.moves import Impossible
 from envdoctor.fix.resolve.sources import Sources
 from envdoctor.model.findings import Location
 from envdoctor.model.fixing import PackageChange
@@ -39,8 +40,13 @@ _MISLEADING = (
 Launch = Callable[[Sequence[str], Mapping[str, str], Sequence[str]], Finished]
 
 
-class InstallerError(Exception):
+class InstallerError(Impossible):
     """An installer refused or failed. The message is what it said."""
+
+    def __init__(self, message: str, output: str = "", address: str | None = None) -> None:
+        super().__init__(message)
+        self.output = hide_url_credentials(output)  # all of it, line by line
+        self.address = address  # what it is about, if that has no name yet
 
 
 @frozen
@@ -68,6 +74,9 @@ class Installer(ABC):
         """`folder` is for scratch files, some of which the commands of `commands` read."""
         self.program, self.sources, self.folder = tuple(program), sources, folder
         self.launch: Launch = launch_plainly
+        self.try_again: Callable[[InstallerError], bool] = lambda _: False  # may set the next two
+        self.build_tools: str | None = None  # a folder of packages
+        self.unisolated: set[str] = set()  # the packages that are built with those, not in a fresh environment
         self.addresses: dict[str, Address] = {}  # by package, as written
         self._identified: dict[str, Found] = {}  # the same packages, as first seen
         self._found: dict[tuple[str, str | None, str | None, bool], Found] = {}  # by name, version, index and source
@@ -77,8 +86,8 @@ class Installer(ABC):
             sources.assigned |= dict.fromkeys(sources.files, page)
 
     @abstractmethod
-    def make_environment(self, python: str, prefix: str) -> None:
-        """Make an empty venv."""
+    def make_environment(self, python: str, prefix: str) -> str:
+        """Make an empty venv, and return its Python."""
 
     @abstractmethod
     def resolve(
@@ -98,7 +107,8 @@ class Installer(ABC):
     def variables(self) -> dict[str, str]:
         """Return the variables that give the installer the sources which it does not find by itself."""
         kept = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-        return kept | {"PYTHONNOUSERSITE": "1", "NO_COLOR": "1"}
+        tools = {"PYTHONPATH": self.build_tools} if self.build_tools else {}
+        return kept | tools | {"PYTHONNOUSERSITE": "1", "NO_COLOR": "1"}
 
     @abstractmethod
     def _look_up(self, python: str, moves: Sequence[Move], built: Collection[str]) -> dict[str, Found]:
@@ -116,18 +126,28 @@ class Installer(ABC):
         """Return the options with which an install writes under `prefix`, and nowhere else."""
 
     @abstractmethod
+    def _isolation(self) -> list[str]:
+        """Return the options with which the `unisolated` packages see the `build_tools`."""
+
+    @abstractmethod
     def _require_success(self, done: Finished) -> None: ...
 
     def run(self, argv: Sequence[str], moves: Sequence[Move] = ()) -> Finished:
         """Run the installer for `moves`. Every process but those that apply a change starts here."""
         paths = (local_path(self.addresses[move.name].url) for move in moves if move.url)
         folders = [path for path in paths if path and os.path.isdir(path)]
-        try:
-            done = self.launch(argv, {**self.variables(), "PYTHONDONTWRITEBYTECODE": "1"}, folders)
-        except OSError as error:
-            raise InstallerError(f"{argv[0]} cannot be run: {error.strerror}") from None
-        self._require_success(done)
-        return done
+        while True:
+            own = [*argv, *(self._isolation() if moves and self.build_tools else ())]
+            try:
+                done = self.launch(own, {**self.variables(), "PYTHONDONTWRITEBYTECODE": "1"}, folders)
+                self._require_success(done)
+            except OSError as error:
+                raise InstallerError(f"{argv[0]} cannot be run: {error.strerror}") from None
+            except InstallerError as error:
+                if not self.try_again(error):
+                    raise
+            else:
+                return done
 
     def identify(self, python: str, address: Address) -> Move:
         """Return the move that installs from an address. Its name, commit and hash are noted now, and then hold."""
@@ -138,10 +158,18 @@ class Installer(ABC):
         try:
             ((name, found),) = self._look_up(python, [Move("", url=shown)], ()).items()
         except InstallerError as error:
-            raise InstallerError(f"{shown} ({address.location}) cannot be installed: {error}") from None
+            raise InstallerError(
+                f"{shown} ({address.location}) cannot be installed: {error}",
+                error.output,
+                f"{shown} ({address.location})",
+            ) from None
+        finally:
+            del self.addresses[""]
         if address.name not in (None, name):
             raise InstallerError(f"{shown} ({address.location}) holds {name}, not {address.name}")
-        self.addresses[name], self._identified[name] = self.addresses.pop(""), found
+        self.addresses[name], self._identified[name] = address, found
+        if "" in self.unisolated:
+            self.unisolated ^= {"", name}
         return Move(name, extras=address.extras, url=shown, reason="user")
 
     def home(self, python: str, name: str) -> NamedIndex | None:
@@ -173,7 +201,8 @@ class Installer(ABC):
         removed, added = [c.name for c in changes if c.new is None], [c for c in changes if c.new]
         built = [change.name for change in added if change.from_source]
         installs = self._installs(python, self.exact_lines(python, added), built) if added else []
-        return [*([self._removal(python, removed)] if removed else ()), *installs]
+        isolation = self._isolation() if self.build_tools else []
+        return [*([self._removal(python, removed)] if removed else ()), *([*argv, *isolation] for argv in installs)]
 
     def write(self, name: str, *lines: str) -> str:
         """Write a scratch file that only this user can read, and return its path."""
@@ -243,6 +272,10 @@ def complaint(output: str) -> str:
     start = re.search(r"^\s*(?:error\b|ERROR\b|critical\b|×)", output, re.MULTILINE)
     text = output[start.start() :] if start else "\n".join(output.splitlines()[-5:])
     return hide_url_credentials(" ".join(text.split()))
+
+
+def python_of(prefix: str) -> str:
+    return os.path.join(prefix, "Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
 def local_path(url: str) -> str | None:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from envdoctor.data.project import applicable, is_met
+from envdoctor.fix.resolve.builds import BuildTools
 from envdoctor.fix.resolve.conda import Conda
 from envdoctor.fix.resolve.installers import Installer
 from envdoctor.fix.resolve.pip import Pip, find_pip
@@ -49,7 +50,7 @@ class Managers:
         self, snapshot: Snapshot, folder: str, wanted: Wanted, *, build: Collection[str] = (), move_pins: bool = False
     ) -> None:
         """`folder` is for scratch files, and must last until the `commands` have run. `build` is the user's --build."""
-        self._snapshot, self._wanted = snapshot, wanted
+        self._snapshot, self._locked = snapshot, wanted.locked and not move_pins
         self._python = snapshot.interpreter.executable or ""
         project = _with_pins_at_hand(snapshot)
         named = {os.path.abspath(file.path) for file in wanted.files}
@@ -59,13 +60,13 @@ class Managers:
         self.conda = Conda(snapshot)
         self.limits = Limits(project, move_pins=move_pins)
         self.releases = Releases(snapshot, self.installer, build)
+        asked = {**self.limits.pins, **{move.name: move.specifier for move in wanted.moves}}
+        self.installer.try_again = BuildTools(snapshot, self.installer, self.releases, asked).help_with
 
     @cached_property
     def resolver(self) -> Resolver:
         skeleton = Skeleton(self._snapshot, os.path.join(self.installer.folder, "skeleton"), self.installer)
-        return Resolver(
-            self._snapshot, skeleton, self.installer, self.limits, self.releases, locked=self._wanted.locked
-        )
+        return Resolver(self._snapshot, skeleton, self.installer, self.limits, self.releases, locked=self._locked)
 
     def commands(self, changes: Changes) -> list[Command]:
         """Return the commands that make exactly these changes, with the very files that were tried.

@@ -12,7 +12,7 @@ from datetime import date
 from pathlib import Path
 
 from envdoctor.data.frameworks import torch_family
-from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint
+from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint, python_of
 from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.sources import Sources
 from envdoctor.model.system import Interpreter
@@ -50,8 +50,9 @@ class Pip(Installer):
         self._log = Path(self.write("pip.log"))
         self._versions: dict[tuple[str, ...], list[str]] = {}
 
-    def make_environment(self, python: str, prefix: str) -> None:
+    def make_environment(self, python: str, prefix: str) -> str:
         self.run([python, "-I", "-B", "-m", "venv", "--without-pip", prefix])
+        return python_of(prefix)
 
     def resolve(
         self, python: str, moves: Sequence[Move], limits: Sequence[str], built: Collection[str], options: Sequence[str]
@@ -148,6 +149,9 @@ class Pip(Installer):
         sources = os.path.join(prefix, "src")  # for the checkout of `-e git+…`
         return ["--prefix", prefix, "--src", sources, "--ignore-installed", "--no-compile", "--no-warn-script-location"]
 
+    def _isolation(self) -> list[str]:
+        return ["--no-build-isolation"]
+
     def _require_success(self, done: Finished) -> None:
         log = self._log.read_text("utf-8", "replace")
         for url, reason in _PASSED_OVER.findall(log):
@@ -156,8 +160,10 @@ class Pip(Installer):
         if host := re.search(r"^User for (\S+): ", done.stdout, re.MULTILINE):  # it asked, and had no terminal
             raise Unreachable(f"{host[1]} refused the login (401)")
         if done.status != 0:
-            said = complaint(f"{done.stdout}\n{done.stderr}")
-            raise Unreachable(said) if re.search("ConnectionError|ConnectTimeout", said) else InstallerError(said)
+            said = complaint(output := f"{done.stdout}\n{done.stderr}")
+            raise (
+                Unreachable(said) if re.search("ConnectionError|ConnectTimeout", said) else InstallerError(said, output)
+            )
 
     def _pip(self, verb: str, python: str) -> list[str]:
         if setting := next((key for key in ("target", "prefix", "root", "python") if key in self.sources.pip), None):

@@ -8,12 +8,14 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+import importlib_metadata
 from packaging.version import Version
 
 from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.history import Release, package_history
 from envdoctor.fix.resolve.installers import Found, Installer
 from envdoctor.model.fixing import PackageChange
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.moves import Move
 from envdoctor.plans.releases import runs_here
@@ -35,7 +37,7 @@ class Releases:
         self._snapshot, self._installer = snapshot, installer
         self._python = snapshot.interpreter.executable or ""
         self.may_build = may_build  # the user's --build
-        self.named: set[str] = set()  # by the user, in --install
+        self.named: set[str] = set()  # by the user, in --install. What they require may be built as they may
         self._usable: dict[str, list[Release]] = {}
         self._answers: dict[tuple[str, str, bool, str | None], Found | None] = {}
 
@@ -57,13 +59,19 @@ class Releases:
         """Return whether a release in the range must be built from source, and may be.
 
         Building runs the package's code. Besides what the user allowed, that is accepted for a release that has no
-        wheels at all, if the user named the package or has already installed it from source.
+        wheels at all, if the user's install leads to it or the user has already installed it from source.
         """
-        accepted = name in self.may_build or name in self.named or self._is_built(name)
+        accepted = name in self.may_build or bool(self.named) or self._is_built(name)
         found = self.newest(name, specifier, source=True) if accepted else None
         if found is None or self.newest(name, f"=={found.version}"):
             return False
-        return name in self.may_build or not self.pythons_with_wheels(name, f"=={found.version}")
+        history = package_history(name)
+        known = history.release(found.version) if history else None
+        return (
+            name in self.may_build
+            or bool(known and known.pure_source)
+            or not self.pythons_with_wheels(name, f"=={found.version}")
+        )
 
     def available_since(self, name: str, version: str | None) -> date | None:
         """Return the day from which this Python could install the release, if the index or the history says."""
@@ -94,6 +102,11 @@ class Releases:
         prefix = tempfile.mkdtemp(dir=self._installer.folder)
         self._installer.unpack(self._python, [PackageChange(name, new=version)], prefix, hashed=False)
         return site_under(prefix)
+
+    def read(self, name: str, version: str) -> Package:
+        """Return a release with the requirements that its wheel states. Raises `InstallerError`."""
+        (info,) = self.unpacked(name, version).glob("*.dist-info")
+        return Package(name, version, requires=tuple(importlib_metadata.Distribution.at(info).requires or ()))
 
     def _walk_back(self, name: str) -> Iterator[Release]:
         """Ask for the highest release before the last one's series, until the history can tell the rest."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from envdoctor.fix.resolve.provenance import Provenance, is_pure
 from envdoctor.fix.resolve.releases import Releases
 from envdoctor.fix.resolve.skeleton import Skeleton
 from envdoctor.model.fixing import PackageChange
+from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.limits import Limits
 from envdoctor.plans.moves import Move, companions
@@ -32,6 +34,7 @@ _NOT_AVAILABLE = re.compile(
     r"no versions? of ([\w.-]+)|([\w.-]+) was not found in|"
     r"Wheels are required for `([\w.-]+)`|No matching distribution found for ([\w.-]+)"
 )
+_OLD_METADATA = re.compile(r"Metadata for `([\w.-]+)` \(v(\S+)\) could not be parsed")
 _NEEDS_BUILD = re.compile(
     r"Failed to (?:download and )?build `([\w.-]+) @ .*Building source distributions.* is disabled"
 )
@@ -62,6 +65,7 @@ class Resolver:
         ]
         self._provenance = Provenance(snapshot, installer, releases)
         self._locked = locked
+        self._built: set[str] = set()  # dependencies that have been found to come only as source
         self._silent: dict[str | None, Unreachable] = {}  # frameworks' indexes that are not asked again
         self._known: dict[tuple[Move, ...], Changes | Impossible] = {}
 
@@ -74,8 +78,8 @@ class Resolver:
                 changes = (*self._conda.resolve(by_conda, self._limits.pins), *self._complete(others))
                 self._require_within_limits(changes, {move.name for move in key if move.reason == "user"})
                 self._known[key] = tuple(sorted(changes, key=lambda change: change.name))
-            except (Impossible, InstallerError) as error:
-                self._known[key] = Impossible(str(error))
+            except Impossible as error:
+                self._known[key] = error
         known = self._known[key]
         if isinstance(known, Impossible):
             raise known
@@ -86,6 +90,29 @@ class Resolver:
         by_conda, others = [move for move in moves if move.conda], merged(move for move in moves if not move.conda)
         changes = self._changes(others, self._ask(others, [], [], ()), ())
         return (*self._conda.resolve(by_conda, {}), *changes)
+
+    def find_source_dependencies(self, moves: Sequence[Move]) -> None:
+        """Learn which dependencies of an install come only as source.
+
+        Held to wheels, a resolver would go back without a word to a release so old that it does not need them.
+        """
+        free = [
+            m
+            for m in merged(moves)
+            if m.verb == "install" and not (m.url or m.conda or m.index or ranges.exact(m.specifier))
+        ]
+        if self._locked or not free:
+            return
+        with contextlib.suppress(Impossible):
+            chosen = {change.name: change.new for change in self.resolve(moves)}
+            newest = self._ask(free, [], self._constraints(free), (), ["--no-deps"])
+            behind = [name for name, one in newest.items() if chosen.get(name, one.version) != one.version]
+            before = set(self._built)
+            for name in behind[:MAX_ROUNDS]:
+                with contextlib.suppress(Impossible):
+                    self._ask([Move(name, f"=={newest[name].version}")], [], self._constraints(free), ())
+            if self._built != before:
+                self._known.clear()
 
     def as_of(self, day: date, names: Collection[str], roots: Collection[str], moves: Sequence[Move]) -> dict[str, str]:
         """Return the versions that an install of `roots` would have chosen for `names` on that day.
@@ -217,29 +244,39 @@ class Resolver:
         if index := next((move.index for move in moves if move.index), None):  # it may come with a limit alone
             wanted[0] = replace(wanted[0], index=wanted[0].index or index)
         built = {move.name for move in wanted if move.url and not move.url.endswith(".whl")}
-        built |= self._installer.sources.names("no-binary") & self._releases.named
+        built |= self._built | (self._installer.sources.names("no-binary") & self._releases.named)
+        unread: dict[str, Package] = {}  # uv refuses their metadata, so it is shown a mended copy as installed
         options = [*options, *["--no-deps"] * self._locked]
         while True:
             try:
-                with self._skeleton.without(hidden):
+                with self._skeleton.without({*hidden, *unread}), self._skeleton.having(unread.values()):
                     found = self._installer.resolve(self._skeleton.python, wanted, limits, built, options)
             except Unreachable as error:
                 self._silent |= {move.index: error for move in moves if move.index}
                 error.own_index = bool(index)
                 raise
             except InstallerError as error:
-                more = {name for name in not_available(error) - built if self._can_build(name, moves)}
+                more = {name for name in not_available(error) - built if self._can_build(name, moves, str(error))}
                 if any(move.url for move in wanted):  # what the user's own project takes from an address
                     more |= set(_NEEDS_BUILD.findall(str(error))) - built
-                if not more:
-                    raise Impossible(str(error)) from None
+                old = {name: version for name, version in _OLD_METADATA.findall(str(error)) if name not in unread}
+                if not (more or old):
+                    raise
                 built |= more
+                unread |= {name: self._releases.read(name, version) for name, version in old.items()}
             else:
+                self._built |= built & found.keys() - {move.name for move in wanted} - self._snapshot.active.keys()
+                found = {name: Found(package.version) for name, package in unread.items()} | found
                 return {name: replace(one, from_source=name in built) for name, one in found.items()}
 
-    def _can_build(self, name: str, moves: Sequence[Move]) -> bool:
+    def _can_build(self, name: str, moves: Sequence[Move], said: str) -> bool:
         """Even the resolver runs a source archive's code, so it must be known first that it is no namesake."""
-        specifier = next((move.specifier for move in moves if move.name == name), "")
+        needed = re.findall(
+            rf"(?i)(?:depends on|found for) {name.replace('-', '[-_.]')}([<>=!~][\w.*,<>=!~]*[\w*])", said
+        )
+        specifier = next(
+            iter([*(move.specifier for move in moves if move.name == name and move.specifier), *needed]), ""
+        )
         if name in self._installer.sources.names("only-binary") or not self._releases.can_build(name, specifier):
             return False
         version = self._snapshot.version(name)

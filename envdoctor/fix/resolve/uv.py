@@ -12,7 +12,7 @@ from datetime import date
 from pathlib import Path
 
 from envdoctor.data.frameworks import torch_family
-from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint, local_path
+from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint, local_path, python_of
 from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.sources import located
 from envdoctor.parsers.listings.values import Table, table, tables, text
@@ -37,8 +37,9 @@ def find_uv() -> str | None:
 class Uv(Installer):
     is_uv = True
 
-    def make_environment(self, python: str, prefix: str) -> None:
+    def make_environment(self, python: str, prefix: str) -> str:
         self.run([*self.program, "venv", "--no-project", "--no-config", "--python", python, prefix])
+        return python_of(prefix)
 
     def resolve(
         self, python: str, moves: Sequence[Move], limits: Sequence[str], built: Collection[str], options: Sequence[str]
@@ -127,10 +128,15 @@ class Uv(Installer):
     def _apart(self, prefix: str) -> list[str]:
         return ["--prefix", prefix]
 
+    def _isolation(self) -> list[str]:
+        if "" in self.unisolated:  # an address whose package is not known yet
+            return ["--no-build-isolation"]
+        return [f"--no-build-isolation-package={name}" for name in sorted(self.unisolated)]
+
     def _require_success(self, done: Finished) -> None:
         if done.status != 0:
             said = complaint(done.stderr)
-            raise Unreachable(said) if _NO_ANSWER.search(said) else InstallerError(said)
+            raise Unreachable(said) if _NO_ANSWER.search(said) else InstallerError(said, done.stderr)
 
     def _pip(self, verb: str, python: str) -> list[str]:
         if setting := next((key for key in ("target", "prefix") if key in self.sources.uv), None):
