@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from functools import cache
 
 from envdoctor.data.tables import table
@@ -14,6 +15,8 @@ class SmokeTest:
     program: str
     title: str
     module: str
+    releases: str = ""
+    not_on: str | None = None
     needs: Sequence[str] = ()
     always: str | None = None
     devices: Sequence[str] = ("cuda",)
@@ -21,6 +24,8 @@ class SmokeTest:
     seconds: float = 240
     subjects: Sequence[str] = ()
     variables: str = ""
+    configured_by: str | None = None
+    cpu_if: Mapping[str, str] = field(default_factory=dict)
 
 
 @cache

@@ -96,6 +96,11 @@ def test_the_variables_that_the_program_sets_count(smoke):
     assert finding["severity"] == "warning"
 
 
+def test_a_variable_that_the_program_may_set_for_another_purpose_does_not_reach_a_test(smoke):
+    program = f"import os\nos.environ['CUDA_VISIBLE_DEVICES'] = ''\n{COMPILED}"
+    assert not smoke(program, COMPILE="assert os.environ['CUDA_VISIBLE_DEVICES']", CUDA_VISIBLE_DEVICES="0").findings
+
+
 def test_the_tests_run_side_by_side_and_each_has_its_own_result(smoke, tmp_path):
     os.mkfifo(pipe := tmp_path / "meeting")  # neither end opens until the other does
     program = f"{COMPILED}from torch.utils.data import DataLoader\nDataLoader([], num_workers=2)"

@@ -164,6 +164,7 @@ def test_types_are_read_from_the_source(name, value, refused):
         table = {
             "VLLM_A": lambda: bool(int(os.getenv("VLLM_A", "1"))),
             "VLLM_B": env_with_choices("VLLM_B", "fork", ["spawn", "fork"]),
+            "VLLM_C": lambda: int(os.getenv("VLLM_C")) if on_a_tpu() else 0,
         }"""
     found = faults({name: value}, "vllm 0.36.0", {"vllm/envs.py": source}, need=Need("vllm-engine", "vllm"))
     assert bool(found) == refused

@@ -22,6 +22,7 @@ from envdoctor.probes.runs.extensions import extension_like
 from envdoctor.probes.runs.jobs import Job, Step
 from envdoctor.probes.runs.runner import MAX_WORKERS, Result, Runner
 from envdoctor.skips import skip
+from envdoctor.specs.versions import satisfies
 from envdoctor.util.text import listed
 
 # JAX and TensorFlow otherwise reserve most of the GPU's memory, which a running job may need, and Inductor starts
@@ -45,14 +46,14 @@ def run_smoke_tests(
 ) -> tuple[SmokeResult, ...]:
     """`broken` are the modules that are known not to import."""
     tests = (test for test in smoke_tests().values() if test.module not in broken)
-    chosen = [one for test in tests for one in _choose(test, snapshot, program)]
+    chosen = [one for test in tests for one in _choose(test, snapshot, program, runner.variables)]
     chosen.sort(key=lambda one: -one.test.seconds)
-    variables = program.applied_to(runner.variables) | _MODEST
     folders = [os.path.join(runner.folder, f"smoke-{number}") for number in range(len(chosen))]
     with ExitStack() as cleanup:
         jobs = []
         for one, folder in zip(chosen, folders, strict=True):
             os.mkdir(folder)
+            variables = _variables(one.test, program, runner.variables) | _MODEST
             real = dict(real_caches(one.result.need, snapshot.toolchain))
             jobs.append(_job(one, folder, with_fresh_caches(variables, folder, real, cleanup)))
         ended = runner.run(jobs, MAX_WORKERS)
@@ -62,20 +63,41 @@ def run_smoke_tests(
     )
 
 
-def _choose(test: SmokeTest, snapshot: Snapshot, program: ProgramVariables) -> Iterator[_Chosen]:
-    owners = [one.key for one in snapshot.active.values() if test.module in one.modules]
+def _variables(test: SmokeTest, program: ProgramVariables, inherited: Mapping[str, str]) -> dict[str, str]:
+    own = program.applied_to(inherited)
+    return {**inherited, **{name: own[name] for name in own if re.fullmatch(test.variables, name)}}
+
+
+def _doubt(test: SmokeTest, program: ProgramVariables) -> str | None:
+    """Return a condition if the program may prepare the ground in a way that the test does not."""
+    sure = {name for name, one in program.assignments.items() if one.opens}
+    if unknown := [name for name in program.changed if re.fullmatch(test.variables, name) and name not in sure]:
+        return f"the program's own value of {listed(unknown)} does not help"
+    configured = test.configured_by and program.mentions(test.configured_by)
+    return "the program's own configuration does not help" if configured else None
+
+
+def _choose(
+    test: SmokeTest, snapshot: Snapshot, program: ProgramVariables, inherited: Mapping[str, str]
+) -> Iterator[_Chosen]:
+    packages = (one for one in snapshot.active.values() if test.module in one.modules)
+    owners = [one.key for one in packages if not test.releases or satisfies(one.python_version, test.releases)]
     used = snapshot.imports.used if snapshot.imports else None
     if not owners or (used is not None and set(owners).isdisjoint(used)):
         return
-    on_gpu = [name for name in owners if _has_gpu(snapshot, name, test)]
+    variables = _variables(test, program, inherited)
+    kept_off = any(re.fullmatch(pattern, variables.get(name, "")) for name, pattern in test.cpu_if.items())
+    on_gpu = [name for name in owners if _has_gpu(snapshot, name, test) and not kept_off]
     gpu = bool(on_gpu)
     needs = [need for need in needs_of(snapshot, *test.needs, gpu=gpu) if not test.always or need.package in owners]
-    unknown = [n for n in program.changed if re.fullmatch(test.variables, n) and n not in program.assignments]
-    doubt = f"the program's own value of {listed(unknown)} does not help" if unknown else None
+    doubt = _doubt(test, program)
     base = SmokeResult(test.program, test.title, (on_gpu or owners)[0], "cuda" if gpu else "cpu", when=doubt)
     if test.always:
         if gpu or test.always == "any":
             yield _Chosen(test, replace(base, need=next((one for one in needs if gpu or one.kind != "gpu"), None)))
+        return
+    if needs and test.not_on and test.not_on == snapshot.system.os:
+        skip(f"{test.title} is not tried on this system")
         return
     seen = set()
     for need in needs:

@@ -80,7 +80,7 @@ def jax_platforms(setting: Setting) -> Refusal | None:
         problem = f"{setting.reader} has no backend {absent[0]!r} here, as no plugin for it is installed"
         return Refusal(problem, instead=setting.value.lower() if absent[0].lower() in present else None)
     if no_gpu and not passed_over and not {"cuda", "gpu"}.isdisjoint(names):
-        return Refusal("there is no GPU", local=True)
+        return Refusal("there is no GPU", when=None if setting.need else "it runs on this machine", local=True)
     return None
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import re
 import sys
@@ -94,7 +95,13 @@ class Setting:
         top, (parent, _, last) = module.partition(".")[0], module.replace(".", "/").rpartition("/")
         if any(one.editable and top in one.modules for one in self.snapshot.active.values()):
             return True
-        names = [*self.listing(parent), *entries(self.machine.view, self.path_of(parent))]
+        scripts = (posixpath.dirname(step.path) for step in (self.need.chain[:1] if self.need else ()))
+        own = (
+            name
+            for one in (self.machine.project or "/", *scripts)
+            for name in entries(self.machine.view, f"{one}/{parent}")
+        )
+        names = [*self.listing(parent), *own]
         built_in = top in sys.stdlib_module_names and not top.startswith("_")
         return built_in or any(name.partition(".")[0] == last for name in names)
 
@@ -105,4 +112,4 @@ class Setting:
 
     def path_of(self, value: str) -> str:
         """Return a path as the program will understand it, from its working folder."""
-        return posixpath.join(self.machine.project or "/", value)
+        return (os.path.join if self.machine.live else posixpath.join)(self.machine.project or "/", value)

@@ -99,7 +99,21 @@ def _calls_about(setting: Setting, word: str) -> Iterator[ast.Call]:
     tree = parse(setting.text) if re.search(rf"""["']{re.escape(word)}["']""", setting.text) else None
     for statement in tree.body if tree else ():
         if isinstance(statement, (ast.Assign, ast.AnnAssign, ast.Expr)):
-            yield from (node for node in ast.walk(statement) if isinstance(node, ast.Call))
+            yield from _sure_calls(statement, setting)
+
+
+def _sure_calls(node: ast.AST, setting: Setting) -> Iterator[ast.Call]:
+    """Leave out what lies behind a test, unless that only asks whether this variable is set."""
+    children = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Call):
+        yield node
+    elif isinstance(node, ast.BoolOp):
+        children = [node.values[0]]
+    elif isinstance(node, ast.IfExp):
+        is_set = setting.value and ast.unparse(node.test) == f"{setting.name!r} in os.environ"
+        children = [node.body] if is_set else []
+    for child in children:
+        yield from _sure_calls(child, setting)
 
 
 def _name_read(node: ast.expr | None) -> object:
