@@ -5,14 +5,15 @@ Hundreds of roots import the same few large packages, so what a top-level packag
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from envdoctor.model.imports import NativeStep
 from envdoctor.pyanalysis.modules import Module
 
 _Load = tuple[Module, bool]  # an extension module (False), or a module that loads a library itself (True)
+_TARGET, _IS_CERTAIN = attrgetter("target"), attrgetter("certain")
 
 
 class _Walk(NamedTuple):
@@ -24,32 +25,38 @@ class ImportOrder:
     def __init__(self, *, certain: bool) -> None:
         """With `certain`, it follows only the imports that are sure to run."""
         self._certain = certain
-        self._targets: dict[Module, list[Module | None]] = {}
-        self._lineages = _Lineages()
         self._walks: dict[Module, _Walk | None] = {}
 
     def walk(self, starts: Sequence[Module]) -> _Walk:
         loads: dict[_Load, None] = {}
         seen: set[Module] = set()
-        first = self._with_ancestors(starts)
-        stack: list[tuple[Module | None, Iterator[Module | None]]] = [(None, iter(first))]
+        top = starts[0] if starts else None
+        while top and top.parent:
+            top = top.parent
+        stack: list[tuple[Module | None, Iterator[Module | None]]] = [(None, iter(starts))]
         while stack:
             current, targets = stack[-1]
             for target in targets:
+                if target in seen:
+                    continue
                 if target is None:
                     loads.update({(current, True): None} if current else {})
-                elif target not in seen:
-                    known = self._of_package(target) if target.parent is None and target.spec.folders else None
-                    # A package that imports its importer back goes by another order when it is entered from there.
-                    if known and (current is None or first[0] not in known.seen):
-                        loads.update(known.loads)
-                        seen |= known.seen
-                        continue
-                    seen.add(target)
-                    if target.spec.kind == "extension":
-                        loads[target, False] = None
-                    stack.append((target, iter(self._targets_of(target))))
+                    continue
+                if target.parent and target.parent not in seen:  # importing `a.b` imports `a` first
+                    stack.append((current, iter((target.parent, target))))
                     break
+                known = self._of_package(target) if target.parent is None and target.spec.folders else None
+                # A package that imports its importer back goes by another order when it is entered from there.
+                if known and (current is None or top not in known.seen):
+                    loads.update(known.loads)
+                    seen |= known.seen
+                    continue
+                seen.add(target)
+                if target.spec.kind == "extension":
+                    loads[target, False] = None
+                edges = filter(_IS_CERTAIN, target.edges) if self._certain else target.edges
+                stack.append((target, map(_TARGET, edges)))
+                break
             else:
                 stack.pop()
         return _Walk(loads, seen)
@@ -60,22 +67,6 @@ class ImportOrder:
             self._walks[package] = None
             self._walks[package] = self.walk([package])
         return self._walks[package]
-
-    def _targets_of(self, module: Module) -> list[Module | None]:
-        if module not in self._targets:
-            targets = [target for target, certain, _ in module.edges if certain or not self._certain]
-            self._targets[module] = self._with_ancestors(targets)
-        return self._targets[module]
-
-    def _with_ancestors(self, modules: Iterable[Module | None]) -> list[Module | None]:
-        """Put each module after its ancestors: importing `a.b.c` imports `a`, then `a.b`, first."""
-        return list(dict.fromkeys(chain.from_iterable(map(self._lineages.__getitem__, dict.fromkeys(modules)))))
-
-
-class _Lineages(dict[Module | None, tuple[Module | None, ...]]):
-    def __missing__(self, module: Module | None) -> tuple[Module | None, ...]:
-        self[module] = (*(self[module.parent] if module and module.parent else ()), module)
-        return self[module]
 
 
 def native_steps(starts: Sequence[Module], possible: ImportOrder, certain: ImportOrder) -> tuple[NativeStep, ...]:

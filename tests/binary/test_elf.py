@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 from envdoctor.binary.binaries import read_binary
 from envdoctor.binary.formats.base import BinaryError
 from envdoctor.binary.formats.elf import read_elf
-from envdoctor.binary.formats.elf_symbols import Symbols
+from envdoctor.binary.formats.elf_symbols import Symbols, gnu_hash, undefined_names
 from tests.compiling import defining, library, runpath
 
 PATTERNS = (
@@ -37,10 +37,11 @@ def compare(data):
     table = [symbol for symbol in theirs.get_section_by_name(".dynsym").iter_symbols() if symbol.name]
     symbols = Symbols(data, ours)
     undefined = {s.name for s in table if s["st_shndx"] == "SHN_UNDEF" and s["st_info"]["bind"] == "STB_GLOBAL"}
-    assert {name.decode() for names in symbols.imports.values() for name in names} == undefined
+    assert set().union(*symbols.imports.values()) == {gnu_hash(name.encode()) for name in undefined}
+    assert undefined_names(data, ours, symbols.count) == {name.encode() for name in undefined}
     defined = {s.name.encode() for s in table if s["st_shndx"] != "SHN_UNDEF" and s["st_info"]["bind"] != "STB_LOCAL"}
-    assert all(any(symbols.defines(name, v) for v in (None, *ours.versions.values())) for name in defined)
-    assert not any(symbols.defines(name.encode()) for name in undefined)
+    assert all(any(symbols.defines(gnu_hash(name), v) for v in (None, *ours.versions.values())) for name in defined)
+    assert not any(symbols.defines(gnu_hash(name.encode())) for name in undefined)
 
 
 @pytest.mark.parametrize("path", REAL)

@@ -53,9 +53,10 @@ def fuzz_elf(data):
         table = symbols.Symbols(data, elf)
         table.shared_with(table, 8)
         for version in (None, *elf.versions.values()):
-            table.missing(frozenset({b"texts", b"needed", b"puts"}), version)
+            table.missing(set(map(symbols.gnu_hash, (b"texts", b"needed", b"puts"))), version)
         for reader in (
             partial(symbols.relocated_names, count=table.count),
+            partial(symbols.undefined_names, count=table.count),
             partial(symbols.strong_functions, count=table.count),
             partial(symbols.names_starting, prefix=b"_Z"),
             contents.embedded_protos,

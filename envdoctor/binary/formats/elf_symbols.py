@@ -2,7 +2,8 @@
 
 An environment defines a million symbols and needs a few thousand distinct ones. So definitions are never
 listed: they are looked up as the loader does, in the file's own GNU hash table, and of that only the hashes
-are kept. Two names with one 31-bit hash pass for each other, which can hide a fault but not invent one.
+are kept, as they are of the names that a file needs. Two names with one 31-bit hash pass for each other, which
+can hide a fault but not invent one.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import struct
 import sys
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice, repeat
@@ -30,7 +31,7 @@ DT_PLTREL, DT_JMPREL, DT_GNU_HASH, DT_VERSYM = 20, 23, 0x6FFFFEF5, 0x6FFFFFF0
 STB_GLOBAL, STT_FUNC = 1, 2
 _HIDDEN = 0x8000
 
-Imports = dict[str | None, frozenset[bytes]]  # by the version asked for
+Imports = Mapping[str | None, Collection[int]]  # the names' hashes, by the version asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,11 @@ class ElfBinary(Binary):
     symbols: Symbols
 
     def defines(self, name: bytes, version: str | None = None) -> bool:
-        return self.symbols.defines(name, version)
+        return self.symbols.defines(gnu_hash(name), version)
 
     def imports(self, name: bytes) -> bool:
-        return any(name in names for names in self.symbols.imports.values())
+        value = gnu_hash(name)
+        return any(value in hashes for hashes in self.symbols.imports.values())
 
 
 def read_elf_binary(path: str, data: Buffer) -> ElfBinary:
@@ -76,15 +78,12 @@ def gnu_hash(name: bytes) -> int:
     return value
 
 
-_shared = lru_cache(maxsize=1 << 13)(bytes)  # hundreds of files need the same names, and one object serves them all
-
-
 class Symbols:
     """One file's dynamic symbols, small enough to keep after the file is closed."""
 
     def __init__(self, data: Buffer, elf: Elf) -> None:
         self._versions = elf.versions
-        self._found: dict[str | None, set[bytes]] = {}
+        self._found: dict[str | None, set[int]] = {}
         self._buckets: Sequence[int] = ()
         self._chain: Sequence[int] = ()
         self._first = 0
@@ -100,9 +99,9 @@ class Symbols:
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_found": {}}
 
-    def defines(self, name: bytes, version: str | None = None) -> bool:
-        """The rules of `check_match` in glibc's elf/dl-lookup.c."""
-        for index in self._indexes(gnu_hash(name)):
+    def defines(self, value: int, version: str | None = None) -> bool:
+        """Whether it defines a name with this hash, by the rules of `check_match` in glibc's elf/dl-lookup.c."""
+        for index in self._indexes(value):
             if not self._version_of:
                 return True
             number = self._version_of[index]
@@ -113,16 +112,14 @@ class Symbols:
                 return True
         return False
 
-    def known(self, version: str | None) -> set[bytes]:
-        """The names that earlier calls of `missing` found here."""
+    def known(self, version: str | None) -> set[int]:
+        """Return the hashes that earlier calls of `missing` found here."""
         return self._found.setdefault(version, set())
 
-    def missing(self, names: frozenset[bytes], version: str | None) -> frozenset[bytes]:
+    def missing(self, hashes: set[int], version: str | None) -> set[int]:
         found = self.known(version)
-        unknown = names - found
-        defined = [name for name in unknown if self.defines(name, version)]
-        found.update(defined)
-        return unknown.difference(defined)
+        found.update([value for value in hashes - found if self.defines(value, version)])
+        return hashes - found
 
     def shared_with(self, other: Symbols, samples: int) -> float:
         """An estimate of the part of this file's definitions that `other` makes too."""
@@ -180,12 +177,18 @@ class Symbols:
         for (at, info, section), number in zip(rows, versions, strict=False):
             if not section and info >> 4 == STB_GLOBAL:
                 offsets[number & ~_HIDDEN].append(at)
-        names = map(_shared, _names(data, elf, chain.from_iterable(offsets.values())))
-        imports: Imports = {}
+        hashes = map(gnu_hash, _names(data, elf, chain.from_iterable(offsets.values())))
+        imports: dict[str | None, array[int]] = {}
         for number, own in offsets.items():
             version = need.name if (need := elf.version_needs.get(number)) else None
-            imports[version] = imports.get(version, frozenset()).union(islice(names, len(own)))
+            imports.setdefault(version, array("I")).extend(islice(hashes, len(own)))
         return imports
+
+
+def undefined_names(data: Buffer, elf: Elf, count: int) -> set[bytes]:
+    """Return the names that the file needs from others, without the weak ones."""
+    rows = _rows(data, elf, count)
+    return set(_names(data, elf, (at for at, info, section in rows if not section and info >> 4 == STB_GLOBAL)))
 
 
 def relocated_names(data: Buffer, elf: Elf, count: int, *, calls: bool = True) -> set[bytes]:

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from envdoctor.binary.binaries import Unusable
 from envdoctor.binary.formats.base import Binary, Symbol
-from envdoctor.binary.formats.elf_symbols import ElfBinary, Imports, as_elf, relocated_names
+from envdoctor.binary.formats.elf import Elf
+from envdoctor.binary.formats.elf_symbols import ElfBinary, Imports, as_elf, gnu_hash, relocated_names, undefined_names
 from envdoctor.binary.loaders.base import Attempt, Found, LoadedObject, Mode, Pending, Problem, Process, VariableEntry
 from envdoctor.binary.loaders.linux_paths import configured_folders
 from envdoctor.binary.loaders.linux_search import LIBRARY_PATH, Loader
 from envdoctor.data.libraries import family_of
+from envdoctor.model.files import Buffer
 
 _PART_OF_MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.")
 
@@ -24,7 +26,7 @@ class LinuxProcess(Process):
         super().__init__(loader.binaries, loader.program_path)
         self.loader, self.library_path, self.cache = loader, loader.library_path, loader.cache
         self._unresolved: dict[tuple[Binary, tuple[Binary, ...]], Imports] = {}  # shared with forks, as is the next
-        self._bound: dict[tuple[Binary, bool], set[bytes]] = {}
+        self._bound: dict[tuple[Binary, bool], dict[int, bytes]] = {}
         inherited = loader.inherited(loader.program, loader.program_path, ())
         self._main = LoadedObject(loader.program, loader.program_path, "", "path", inherited=inherited)
         self.start = self._start()
@@ -104,18 +106,19 @@ class LinuxProcess(Process):
             if not (imports := self._unresolved[binary, local]):
                 continue
             imports = self._subtract(imports, [*(other.binary for other in self.global_scope), *mode.also_global])
-            symbols = [Symbol(name, version) for version, names in imports.items() for name in names]
+            bound = self._bound_names(binary, mode.lazy) if imports else {}
+            symbols = [Symbol(bound[one], version) for version, left in imports.items() for one in left if one in bound]
             for family in {family_of(name) for other in local for name in other.needed} if symbols else ():
                 if family and family.symbols:  # a driver, which was not searched for
                     symbols = [symbol for symbol in symbols if not re.match(family.symbols.encode(), symbol.name)]
-            if symbols := [symbol for symbol in symbols if symbol.name in self._bound_names(binary, mode.lazy)]:
+            if symbols:
                 yield Problem("symbol", obj, symbols=tuple(sorted(symbols, key=lambda symbol: symbol.name)))
 
     def _subtract(self, imports: Imports, candidates: Iterable[Binary]) -> Imports:
         providers = [binary for binary in candidates if isinstance(binary, ElfBinary)]
-        left: Imports = {}
-        for version, names in imports.items():
-            asked = None if self.loader.musl else version
+        left: dict[str | None, set[int]] = {}
+        for version, hashes in imports.items():
+            names, asked = set(hashes), None if self.loader.musl else version
             for provider in providers:  # most names have been looked up before, for another file
                 if not (names := names - provider.symbols.known(asked)):
                     break
@@ -128,11 +131,14 @@ class LinuxProcess(Process):
                     left[version] = names
         return left
 
-    def _bound_names(self, binary: ElfBinary, lazy: bool) -> set[bytes]:
-        """Return the undefined symbols that a relocation uses. The others do no harm."""
+    def _bound_names(self, binary: ElfBinary, lazy: bool) -> dict[int, bytes]:
+        """Return the undefined symbols that a relocation uses, by their hashes. The others do no harm."""
+
+        def read(data: Buffer, elf: Elf) -> set[bytes]:
+            count = binary.symbols.count
+            return relocated_names(data, elf, count, calls=not lazy) & undefined_names(data, elf, count)
+
         if (binary, lazy) not in self._bound:
-            bound = self.binaries.inspect(
-                binary, lambda data, elf: relocated_names(data, elf, binary.symbols.count, calls=not lazy)
-            )
-            self._bound[binary, lazy] = (bound or set()) & set().union(*binary.symbols.imports.values())
+            names = sorted(self.binaries.inspect(binary, read) or ())
+            self._bound[binary, lazy] = {gnu_hash(name): name for name in names}
         return self._bound[binary, lazy]

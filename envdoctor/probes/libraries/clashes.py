@@ -15,7 +15,7 @@ from envdoctor.binary.contents import embedded_protos, has_string, libxml2_versi
 from envdoctor.binary.formats.base import Binary
 from envdoctor.binary.formats.demangle import demangle
 from envdoctor.binary.formats.elf import Elf
-from envdoctor.binary.formats.elf_symbols import as_elf, relocated_names, strong_functions
+from envdoctor.binary.formats.elf_symbols import as_elf, relocated_names, strong_functions, undefined_names
 from envdoctor.binary.loaders.base import LoadedObject
 from envdoctor.data.libraries import has_trait
 from envdoctor.model.files import Buffer
@@ -125,16 +125,12 @@ class Clashes:
         for binary, use in self._uses.items():
             needs = use.obj.needs.values()
             host = next((obj for obj in needs if obj.binary in self._pools), None)
-            if (
-                host
-                and binary not in self._pools
-                and any(b"AddDescriptors" in n for ns in as_elf(binary).symbols.imports.values() for n in ns)
-            ):
+            if host and binary not in self._pools:
                 hosts.setdefault(host.binary, []).append(use)
         for host_binary, guests in hosts.items():
-            if len({use.load.owner for use in guests}) < 2 and guests[0].load.owner != PROJECT:
+            if len(owners := {use.load.owner for use in guests}) < 2 and PROJECT not in owners:
                 continue
-            protos = [(use, self._binaries.inspect(as_elf(use.obj.binary), embedded_protos) or set()) for use in guests]
+            protos = [(use, self._registered(use.obj)) for use in guests]
             for (one, first), (other, second) in combinations(protos, 2):
                 shared = sorted(first & second)
                 one_package = self._index.owner(one.obj.path) == self._index.owner(other.obj.path) != PROJECT
@@ -148,6 +144,11 @@ class Clashes:
                         host=host_file,
                     )
                     yield self._clash(template, one, other)
+
+    def _registered(self, obj: LoadedObject) -> set[str]:
+        """Return the `.proto` files that it registers with a libprotobuf that is not its own."""
+        registers = any(b"AddDescriptors" in name for name in self._inspect_names(obj, undefined_names))
+        return (registers and self._binaries.inspect(as_elf(obj.binary), embedded_protos)) or set()
 
     def _always_loaded_together(self, one: Use, other: Use) -> bool:
         sure = (
