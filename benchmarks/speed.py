@@ -1,10 +1,14 @@
 """Times the doctor against the commands that people already wait for, side by side on one environment.
 
-python benchmarks/speed.py ENV      ENV is the lab's healthy-torch-and-tensorflow
+python benchmarks/speed.py ENV [VLLM] [--brief]
+
+ENV is the lab's healthy-torch-and-tensorflow, and VLLM an environment after `pip install vllm`.
 """
 
+import argparse
 import itertools
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +18,7 @@ from pathlib import Path
 
 DOCTOR = str(Path(sys.executable).with_name("envdoctor"))
 ROUNDS = 5
+SLOW_ROUNDS = 3  # against the imports, which take ten seconds
 TRAINING = """
 import numpy as np
 import torch
@@ -54,11 +59,25 @@ def seconds(command, variables):
     return time.perf_counter() - started
 
 
-def ratio(ours, theirs, variables, rounds=ROUNDS, before=lambda: None):
-    """In turns, so that a busy moment slows both. The first round only warms the caches."""
-    pairs = [(before() or seconds(ours, variables), seconds(theirs, variables)) for _ in range(rounds + 1)][1:]
-    one, other = (statistics.median(times) for times in zip(*pairs, strict=True))
+def in_turns(steps, variables, rounds):
+    """Return each step's median time. They run in turns, so that a busy moment slows all.
+
+    A step is a command, with a function that prepares for it. The first round only warms the caches.
+    """
+    times = [[(before(), seconds(command, variables))[1] for command, before in steps] for _ in range(rounds + 1)]
+    return [statistics.median(column) for column in zip(*times[1:], strict=True)]
+
+
+def nothing():
+    pass
+
+
+def against(one, other):
     return f"{one / other:.2f}x ({one:.3f} s against {other:.3f} s)"
+
+
+def ratio(ours, theirs, variables, rounds=ROUNDS):
+    return against(*in_turns([(ours, nothing), (theirs, nothing)], variables, rounds))
 
 
 def private_kb(pid):
@@ -132,29 +151,35 @@ def generated(folder, packages, modules=40):
     return [DOCTOR, "check", "--no-cache", folder]
 
 
-def after_a_change(environment, variables):
-    """Time a check after a small install, in a second environment of the same packages, and after editing a script."""
-    copy = os.path.abspath(".copy")
+def against_imports(environment, statement, variables, *, changes):
+    """Time a first check, and with `changes` the later ones that cannot use the whole result."""
+    copy, count = os.path.abspath(".copy"), itertools.count()
+
+    def empty_cache():
+        Path("train.py").unlink(missing_ok=True)
+        shutil.rmtree(f"{variables['XDG_CACHE_HOME']}/envdoctor", ignore_errors=True)
 
     def relink():  # as uv links files from its cache
         subprocess.run(["sh", "-c", 'rm -rf "$2"; cp -al "$1" "$2"', "-", environment, copy], check=True)
 
-    relink()
-    site = next(Path(copy).glob("lib/python*/site-packages"))
-    count = itertools.count()
-
     def install():
         name = f"small{next(count)}"
-        lay_out(site, name, {f"{name}.py": "import json, math, os, re\n"})
+        lay_out(next(Path(copy).glob("lib/python*/site-packages")), name, {f"{name}.py": "import json, math, os, re\n"})
 
     def edit():
         Path("train.py").write_text(f"{TRAINING}# {next(count)}\n")
 
-    theirs = [f"{environment}/bin/python", "-c", "import torch, tensorflow"]
-    changes = {"after one small install": install, "in a second environment": relink, "after editing a script": edit}
-    for label, change in changes.items():
-        print(f"{label}:", ratio([DOCTOR, "check", copy], theirs, variables, before=change))
-    os.remove("train.py")
+    first = [DOCTOR, "check", environment]
+    steps = {"first check": (first, empty_cache)}
+    later = {"in a second environment": relink, "after one small install": install, "after editing a script": edit}
+    steps |= {label: ([DOCTOR, "check", copy], change) for label, change in later.items() if changes}
+    imports = [f"{environment}/bin/python", "-c", statement], nothing
+    theirs, *ours = in_turns([imports, *steps.values()], variables, SLOW_ROUNDS)
+    print(f"against `{statement}`, on {len(os.sched_getaffinity(0))} CPUs")
+    for label, time_taken in zip(steps, ours, strict=True):
+        print(f"  {label}:", against(time_taken, theirs))
+    empty_cache()
+    print("  peak private memory of a first check, workers included:", peak_megabytes(first, variables), "MB")
 
 
 def cost_of_report(folder, variables):
@@ -166,23 +191,21 @@ def cost_of_report(folder, variables):
     return ratio(*([DOCTOR, command, "--no-cache", folder] for command in ("report", "check")), variables)
 
 
-def main(environment):
-    python = f"{environment}/bin/python"
+def main(environment, vllm, brief):
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-        variables |= {"XDG_CACHE_HOME": f"{scratch}/.cache", "PYTHONPYCACHEPREFIX": f"{scratch}/.bytecode"}
-        check = [DOCTOR, "check", environment]
-        first = ["sh", "-c", 'rm -rf "$XDG_CACHE_HOME"; exec "$@"', "-", *check]
-        print(
-            "first check, against importing torch and tensorflow:",
-            ratio(first, [python, "-c", "import torch, tensorflow"], variables),
-        )
-        after_a_change(environment, variables)
+        variables |= {"XDG_CACHE_HOME": f"{scratch}/.cache", "XDG_STATE_HOME": f"{scratch}/.state"}
+        variables |= {"PYTHONPYCACHEPREFIX": f"{scratch}/.bytecode", "HF_HUB_OFFLINE": "1", "DO_NOT_TRACK": "1"}
+        check, pip_check = [DOCTOR, "check", environment], [f"{environment}/bin/python", "-m", "pip", "check"]
+        against_imports(environment, "import torch, tensorflow", variables, changes=True)
+        print("repeated check, against pip check:", ratio(check, pip_check, variables, 15))
+        if vllm:
+            against_imports(vllm, "from vllm import LLM", variables, changes=False)
+        if brief:
+            return
         print("report, against check:", cost_of_report(f"{scratch}/.broken", variables))
-        print("repeated check, against pip check:", ratio(check, [python, "-m", "pip", "check"], variables, 15))
         print("the call-time pass adds to a first check --for:", cost_of_calls(environment, variables))
-        print("peak private memory, workers included:", peak_megabytes(first, variables), "MB")
         print("--help, against starting Python:", ratio([DOCTOR, "--help"], [sys.executable, "-c", ""], variables, 30))
         counts = (file_operations([*check[1:], *flags], variables) for flags in (["--no-cache"], []))
         print("file operations: {} without the cache, {} with it".format(*counts))
@@ -192,4 +215,8 @@ def main(environment):
 
 
 if __name__ == "__main__":
-    main(os.path.abspath(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("environment", type=os.path.abspath)
+    parser.add_argument("vllm", type=os.path.abspath, nargs="?")
+    parser.add_argument("--brief", action="store_true", help="only first and later checks, and their memory")
+    main(**vars(parser.parse_args()))
