@@ -19,6 +19,7 @@ from envdoctor.engine.checks import (
     python,
     variables,
 )
+from envdoctor.engine.checks.frameworks.prebuilt import with_prebuilt_wheel
 from envdoctor.engine.checks.python.program import concerns_program
 from envdoctor.engine.findings.fold_pins import fold_harmless_pins
 from envdoctor.engine.findings.going_back import with_recent_changes
@@ -99,6 +100,7 @@ def _diagnose(snapshot: Snapshot, catalog: Catalog, known: Sequence[Finding], sk
     findings = [*known, *(f for f in raw_findings(snapshot, catalog, skipped) if concerns_program(f, snapshot))]
     findings = guarded("imports", partial(apply_import_tests, snapshot, findings), findings, skipped)
     findings = image.soften_assumed(snapshot, fold_harmless_pins(join_project(merge_by_cause(findings), snapshot)))
+    findings = [with_prebuilt_wheel(finding, snapshot) for finding in findings]
     return [with_recent_changes(_complete(finding, catalog), snapshot) for finding in findings]
 
 

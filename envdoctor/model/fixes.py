@@ -19,6 +19,7 @@ class Install:
     extras: tuple[str, ...] = ()
     index: str | None = None  # a framework's own index, where the build matters
     conda: str | None = None  # conda's match spec, name included, where conda's tool is to install it
+    url: str | None = None  # of the wheel itself, where no index has it
 
 
 @frozen
@@ -88,6 +89,7 @@ class Change:
     conda_spec: str | None = None  # conda's own match spec, which then counts in place of `specifier`
     upgrade: bool = False  # the installed version is unknown, so no specifier can say "later"
     rebuild: bool = False
+    url: str | None = None  # of the wheel itself
     declared_in: ProjectFile | None = None  # it goes back to what this file of the project declares
     requires: tuple[tuple[str, str], ...] = ()  # name and specifier, of the release that it is expected to take
 

@@ -50,7 +50,7 @@ def move_of(action: PackageAction, snapshot: Snapshot) -> tuple[Move, Package | 
     if isinstance(action, Install):
         if not ranges.is_valid(action.specifier):
             raise Refused(f"'{action.specifier}' is not a range of versions")
-        return Move(name, action.specifier, "install", action.extras, action.index, conda=action.conda), package
+        return Move(name, action.specifier, "install", action.extras, action.index, action.url, action.conda), package
     if isinstance(action, Upgrade):
         version = parse_version(package.python_version if package else None)
         return Move(name, f">{version.public}" if version else "", reason="guess"), package

@@ -103,6 +103,10 @@ def _reinstallation(name: str, package: Package | None, rebuild: bool, snapshot:
 
 def _installation(move: Move, package: Package | None, limits: Limits) -> list[Step]:
     snapshot, name = limits.snapshot, move.name
+    if move.url and not (package and (package.manager != "pip" or package.place != "environment" or package.editable)):
+        return [Change("install", name, package, move.specifier, url=move.url)]
+    if move.url:
+        raise Refused(f"the installed {name} is not one that a wheel may replace")
     steps: list[Step] = []
     if package and shadows_environment(package, snapshot):
         steps, package = unshadow(package, limits), shadowed_copy(package, snapshot)

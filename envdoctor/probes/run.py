@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from envdoctor.data.prebuilt import may_need_building
 from envdoctor.model.files import is_within
 from envdoctor.model.findings import Skipped
 from envdoctor.model.gpu import GpuFacts
@@ -102,7 +103,7 @@ def collect(
     )
     changes = guarded("changes", partial(probe_changes, machine, snapshot), snapshot.changes, skipped)
     installed = replace(installed, snapshot=snapshot)
-    if toolchain or any(need.kind in COMPILING for need in snapshot.needs or ()):
+    if toolchain or any(need.kind in COMPILING for need in snapshot.needs or ()) or may_need_building(snapshot):
         snapshot = guarded("toolchain", partial(_with_toolchain, machine, installed), snapshot, skipped)
         installed = replace(installed, snapshot=snapshot)
     faults = guarded("variables", partial(_variable_faults, machine, installed), None, skipped)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from envdoctor.data.cuda import wheel_of
 from envdoctor.data.frameworks import torch_family
-from envdoctor.data.wheels import TorchSeries, compiled_traits, torch_releases
+from envdoctor.data.wheels import TorchSeries, compiled_traits, torch_releases, wheels_needing
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import Vendor, vendor_to_build_for
 from envdoctor.engine.frameworks.base import cudnn_ceiling, is_x86
@@ -21,7 +21,7 @@ from envdoctor.engine.frameworks.torch_releases import (
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.requirements import Requirement, parse_valid_requirement
-from envdoctor.specs.versions import dotted, numbers
+from envdoctor.specs.versions import dotted, numbers, satisfies
 from envdoctor.util.records import frozen
 
 
@@ -114,6 +114,8 @@ def _torch_constraints(series: list[TorchSeries], majors: set[int]) -> dict[str,
         limits[name] = next((f"<{_minor(version)}" for version in later if version), "")
     for name in filter(pinned_releases, torch_family().extensions):
         limits[name] = _extension_range(name, majors)
+    if satisfies(series[-1].torch, wheels_needing("numpy1")["torch"]):  # it does not say so itself
+        limits["numpy"] = "<2"
     return limits
 
 

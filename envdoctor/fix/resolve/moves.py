@@ -75,7 +75,7 @@ def moves_of(actions: Iterable[Action], snapshot: Snapshot) -> tuple[Move, ...] 
             move, package = move_of(action, snapshot)
         except Refused:
             return None
-        if package is None and not isinstance(action, Install):
+        if move.url or (package is None and not isinstance(action, Install)):  # only the user's indexes are asked
             return None
         if isinstance(action, Remove):
             copies = (

@@ -85,6 +85,8 @@ def reinstall_commands(changes: Sequence[Change], installer: Installer) -> Itera
 
 
 def requirement_of(change: Change) -> str:
+    if change.url:
+        return f"{change.name} @ {change.url}"
     extras = f"[{','.join(change.extras)}]" if change.extras else ""
     version, variant = ranges.exact(change.specifier), variant_of(change.index)
     # With the local version spelt out, an installer sees that the build it has is not the one wanted.
@@ -96,6 +98,8 @@ def requirement_of(change: Change) -> str:
 
 def _same_version_other_build(change: Change) -> bool:
     installed = change.package.python_version if change.package else None
+    if change.url:
+        return bool(change.package and change.package.location and satisfies(installed, change.specifier))
     if not change.index or not installed or index_of_version(installed) == change.index:
         return False
     return bool(satisfies(installed, requirement_of(change).removeprefix(change.name).rpartition("]")[2]))

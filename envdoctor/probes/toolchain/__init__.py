@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envdoctor.data.compilers import cached_source, compiler_table
+from envdoctor.data.prebuilt import may_need_building
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
@@ -48,7 +49,7 @@ def with_toolchain(machine: Machine, snapshot: Snapshot, program: ProgramVariabl
         return replace(snapshot, toolchain=Toolchain(tuple(filter(None, tools)), torch=users.torch_builder(search)))
     if snapshot.system.os != "linux":
         return replace(snapshot, toolchain=Toolchain(torch=users.torch_builder(search)))
-    kinds = {need.kind for need in needs}
+    kinds = {need.kind for need in needs} | ({"extension"} if may_need_building(snapshot) else set())
     has_cuda = any(build.accelerator == "cuda" and build.package == "torch" for build in snapshot.builds)
     toolchain = Toolchain(
         tuple(_tools(search, kinds)),

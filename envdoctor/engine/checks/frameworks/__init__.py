@@ -7,6 +7,7 @@ from envdoctor.engine.checks.frameworks.gates import jax_versions, version_gates
 from envdoctor.engine.checks.frameworks.incomplete import only_in_name
 from envdoctor.engine.checks.frameworks.mixtures import conda_channels, conflicting_variants, mixed_nvidia_wheels
 from envdoctor.engine.checks.frameworks.optional_packages import needed_packages, old_extras
+from envdoctor.engine.checks.frameworks.prebuilt import source_builds
 from envdoctor.engine.checks.frameworks.torch_companions import torch_companions
 from envdoctor.engine.checks.frameworks.torch_extensions import torch_extensions
 from envdoctor.engine.checks.frameworks.wheels import cpu_instructions, listed_numpy_abi
@@ -14,6 +15,7 @@ from envdoctor.engine.checks.frameworks.wheels import cpu_instructions, listed_n
 CHECKS: tuple[Check, ...] = (
     torch_companions,
     torch_extensions,
+    source_builds,
     jax_versions,
     version_gates,
     needed_packages,
