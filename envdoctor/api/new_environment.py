@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from envdoctor.api.checking import check_snapshot
@@ -56,7 +57,8 @@ def open_maker(request: FixRequest, folder: str) -> Iterator[Maker]:
 
 class Maker:
     def __init__(self, request: FixRequest, prefix: str) -> None:
-        self._request, self._prefix, self._say = request, prefix, request.options.progress
+        self._prefix, self._say = prefix, request.options.progress
+        self._request = replace(request, options=replace(request.options, notice=cache(request.options.notice)))  # once
         self._pythons, self._conda = Pythons(), find_conda()
         self._stack = ExitStack()
         self._fixer: Fixer | None = None
@@ -69,14 +71,19 @@ class Maker:
         started, request = time.monotonic(), self._request
         project = Project(request.options.program, request.command)
         tried: list[tuple[str, FixResult]] = []
+        passed_over: list[str] = []
         for recipe in project.recipes(request.install, has_conda=self._conda is not None):
-            tried += self._on_each_python(project, recipe, in_place)
+            own = list(self._on_each_python(project, recipe, in_place))
+            tried += own
             if tried and (_is_final(tried[-1][1]) or any(one.failure for _, one in tried)):
                 break  # once the command has run, a lesser recipe would only lack more
+            passed_over += [f"Not installed: {recipe.source}. {_outcome(one)}" for _, one in own[-1:]]
         if not tried:
             raise InputError("nothing here says what to install; name a command after '--', or use --install")
         result = tried[-1][1]
-        if not _is_final(result):
+        if _is_final(result):
+            result = replace(result, notes=(*passed_over, *result.notes))
+        else:
             furthest = next((one for _, one in tried[::-1] if one.failure), None) or next(
                 (one for _, one in tried if one.remaining), result
             )

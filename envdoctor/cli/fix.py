@@ -111,7 +111,9 @@ def _request(args: argparse.Namespace) -> FixRequest:
     given = WantedMachine("", args.driver, args.gpu)
     settings = replace(found, machines=() if given == WantedMachine() else (given,))
     build = tuple(map(normalize, args.build))
-    options = Options(args.program, args.fail_on or "error", args.move_pins, build, args.attempts, progress=say)
+    options = Options(
+        args.program, args.fail_on or "error", args.move_pins, build, args.attempts, progress=say, notice=say
+    )
     command = tuple(args.command or ())
     return FixRequest(args.target, settings, options, command, (), args.timeout, args.log, tuple(args.install))
 

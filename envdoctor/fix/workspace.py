@@ -37,6 +37,7 @@ class Options:
     attempts: int = DEFAULT_ATTEMPTS
     wanted: Wanted = Wanted()  # what is to be installed
     progress: Callable[[str], None] = _silent
+    notice: Callable[[str], None] = _silent  # of what trials do not isolate
     folders: tuple[str, ...] = ()  # of the project, beside the working folder
     in_place: bool = False  # trials may change the real files, where they cannot be kept apart
     new: bool = False  # the environment has just been made for this
@@ -76,7 +77,7 @@ class Workspace:
         folders = (*self.options.folders, *filter(None, (local_path(one.url) for one in self.options.wanted.addresses)))
         sandbox = Sandbox(self.snapshot, self._folder, folders, self.options.in_place)
         for line in sandbox.notice():
-            self.options.progress(line)
+            self.options.notice(line)
         return sandbox
 
     def application(self, changes: Changes) -> Application:
