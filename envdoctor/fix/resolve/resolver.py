@@ -32,7 +32,8 @@ Changes = tuple[PackageChange, ...]
 # How uv and pip name a package of which they found nothing that they could use.
 _NOT_AVAILABLE = re.compile(
     r"no versions? of ([\w.-]+)|([\w.-]+) was not found in|"
-    r"Wheels are required for `([\w.-]+)`|No matching distribution found for ([\w.-]+)"
+    r"Wheels are required for `([\w.-]+)`|No matching distribution found for ([\w.-]+)|"
+    r" ([A-Za-z][\w.-]*)(?:[=<>!~]\S*)? (?:ha(?:s|ve) no wheels with a matching|depends? on Python[<>=])"
 )
 _OLD_METADATA = re.compile(r"Metadata for `([\w.-]+)` \(v(\S+)\) could not be parsed")
 _NEEDS_BUILD = re.compile(
