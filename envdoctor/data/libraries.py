@@ -131,3 +131,8 @@ def is_visual_cpp(name: str) -> bool:
 
 def locks_mutex_on_load(name: str) -> bool:
     return re.fullmatch(table("libraries")["windows"]["lock-on-load"], name.lower()) is not None
+
+
+def is_mkl(name: str) -> bool:
+    """Whether it is MKL's single DLL, which loads the rest of MKL by itself."""
+    return name.lower().startswith("mkl_rt")

@@ -277,3 +277,43 @@ def test_no_fact_of_this_machine_leaks_in(env, doctor, monkeypatch):
     snapshot = doctor("snapshot", env, "--no-redact").json()
     assert (snapshot["origin"], snapshot["system"]["os"], snapshot["system"]["variables"]) == ("live", "windows", {})
     assert (snapshot["cuda"]["parts"], snapshot["gpu"]["devices"], snapshot["interpreter"]["tools"]) == ([], None, [])
+
+
+FORWARDS_TO_LLVM = dll({"omp_get_max_threads": "libomp.omp_get_max_threads"})
+
+
+@pytest.fixture
+def conda(env):
+    """A conda environment whose NumPy is linked to MKL."""
+    env.prefix, env.python, env.site = env.home, env.home / "python.exe", env.home / "Lib/site-packages"
+    libraries = {"mkl_rt.2.dll": dll(["sdot"]), "libiomp5md.dll": FORWARDS_TO_LLVM}
+    write_files(env.home, {"conda-meta/history": "", "Lib/os.py": ""})
+    write_files(env.home / "Library/bin", {**libraries, "libomp.dll": dll(["omp_get_max_threads"])})
+    install(env, "numpy", pyd("_c", {"mkl_rt.2.dll": ["sdot"]}), {"numpy/linalg.py": "def svd(a): ..."})
+    return env
+
+
+@pytest.mark.parametrize(("order", "severities"), [("numpy, alpha", ["error"]), ("alpha, numpy", ["warning"])])
+def test_mkl_loads_its_runtime_before_a_wheel_that_needs_its_own(conda, order, severities):
+    own = {"alpha/libiomp5md.dll": dll(["_vcomp_barrier"])}
+    install(conda, "alpha", pyd("_c", {"libiomp5md.dll": ["_vcomp_barrier"]}), own)
+    write_files(".", {"train.py": f"import {order}"})
+    findings = with_path(conda, "C:\\Python\\Library\\bin")
+    assert [finding.severity for finding in findings if finding.rule == "soname-clash"] == severities
+
+
+@pytest.mark.parametrize(
+    ("path", "runtime", "program", "severities"),
+    [
+        ("C:\\Windows", FORWARDS_TO_LLVM, "import numpy.linalg\nnumpy.linalg.svd(1)", ["error"]),
+        ("C:\\Windows", FORWARDS_TO_LLVM, "import numpy", ["warning"]),
+        ("C:\\Python\\Library\\bin", FORWARDS_TO_LLVM, "import numpy.linalg\nnumpy.linalg.svd(1)", []),
+        ("C:\\Windows", dll(["omp_get_max_threads"]), "import numpy.linalg\nnumpy.linalg.svd(1)", []),
+    ],
+    ids=["linear algebra", "none", "activated", "Intel's own runtime"],
+)
+def test_mkl_without_activation(conda, path, runtime, program, severities):
+    write_files(conda.home, {"Library/bin/libiomp5md.dll": runtime})
+    write_files(".", {"train.py": program})
+    findings = with_path(conda, path)
+    assert [(finding.severity, finding.subjects[0]) for finding in findings] == [(one, "conda") for one in severities]

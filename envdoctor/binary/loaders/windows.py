@@ -26,7 +26,7 @@ from envdoctor.binary.loaders.base import (
     VariableEntry,
 )
 from envdoctor.binary.loaders.windows_setup import PATH, WindowsSetup
-from envdoctor.data.libraries import is_visual_cpp, is_windows_dll, locks_mutex_on_load
+from envdoctor.data.libraries import is_mkl, is_visual_cpp, is_windows_dll, locks_mutex_on_load
 from envdoctor.skips import skip
 
 MAX_FORWARDS = 8  # in a row; more is a cycle
@@ -34,6 +34,8 @@ MAX_FORWARDS = 8  # in a row; more is a cycle
 # through before 14.38 (https://github.com/pytorch/pytorch/pull/196987).
 CONSTEXPR_MUTEX_LINKER, CONSTEXPR_MUTEX_RUNTIME = (14, 40), (14, 38)
 
+# MKL's single DLL opens the OpenMP runtime beside it, by its path, at the first call. NumPy makes one on import.
+_MKL_RUNTIME = "libiomp5md.dll"
 _ADDED, _SYSTEM32 = "os.add_dll_directory", "System32"
 
 
@@ -96,6 +98,14 @@ class WindowsProcess(Process):
             if not known and not any(self.copies(name, obj)) and not any(self.unsearched(name)):
                 yield from filter(None, [self._not_found(name, obj)])
         yield from self._old_runtime(obj)
+        # MKL binds to that runtime late too, and conda-forge's only forwards to LLVM's, which is then sought on PATH.
+        if is_mkl(obj.label) and (runtime := obj.needs.get(_MKL_RUNTIME)) and self.setup.path is not None:
+            folders = [SearchEntry(self.setup.application_folder, "python.exe"), *self._system_folder()]
+            for name in sorted({_forwarded(target)[0] for target in _pe(runtime).exports.values() if target}):
+                if self.key(name) not in self.names and not any(
+                    self._files(name, [*folders, *self._classic_folders()])
+                ):
+                    yield from filter(None, [self._not_found(name, obj)])
 
     def _system_folder(self) -> list[SearchEntry]:
         return [SearchEntry(self.setup.system_folder, _SYSTEM32)] if self.setup.system_folder else []
@@ -156,6 +166,10 @@ class WindowsProcess(Process):
     def _resolve_needs(self, obj: LoadedObject, pending: Pending) -> None:
         """Imports are bound here, since an export that is a forwarder brings in another DLL."""
         super()._resolve_needs(obj, pending)
+        if is_mkl(obj.label) and self.setup.mkl_opens_runtime:
+            path = self.setup.files.find(posixpath.dirname(obj.path), _MKL_RUNTIME)
+            if path and (runtime := self._resolve(path, obj, pending)):
+                obj.needs[_MKL_RUNTIME] = runtime
         wanted: dict[str, Iterable[bytes]] = dict(_pe(obj).imported)
         for _ in range(MAX_FORWARDS):
             forwarded: dict[str, set[bytes]] = {}
@@ -166,9 +180,8 @@ class WindowsProcess(Process):
                 if missing := sorted(name for name in names if name not in exports):
                     pending.problems.append(Problem("symbol", obj, dll, symbols=tuple(map(Symbol, missing))))
                 for target in filter(None, map(exports.get, names)):
-                    module, _, symbol = target.rpartition(b".")
-                    file = module.decode("latin-1")
-                    forwarded.setdefault(file if "." in file else f"{file}.dll", set()).add(symbol)
+                    file, symbol = _forwarded(target)
+                    forwarded.setdefault(file, set()).add(symbol)
             for dll in sorted(forwarded.keys() - obj.needs.keys()):
                 if provider := self._resolve(dll, obj, pending):
                     obj.needs[dll] = provider
@@ -192,6 +205,13 @@ class WindowsProcess(Process):
             ):
                 versions = (CONSTEXPR_MUTEX_LINKER, version or ())
                 yield Problem("runtime", obj, dll, versions=tuple(".".join(map(str, parts)) for parts in versions))
+
+
+def _forwarded(target: bytes) -> tuple[str, bytes]:
+    """Return the DLL and the symbol that an export forwards to."""
+    module, _, symbol = target.rpartition(b".")
+    file = module.decode("latin-1")
+    return file if "." in file else f"{file}.dll", symbol
 
 
 def _pe(obj: LoadedObject) -> PeBinary:

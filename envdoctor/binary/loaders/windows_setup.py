@@ -34,6 +34,7 @@ class WindowsSetup:
     conda_folders: tuple[str, ...]
     classic_search: bool  # Python 3.7 and older
     searches_path: bool  # those, and some of conda's builds of 3.8 and 3.9
+    mkl_opens_runtime: bool = True  # unless MKL_THREADING_LAYER chooses other threads
 
 
 def windows_setup(
@@ -64,6 +65,7 @@ def windows_setup(
         conda_folders=(home, *(f"{home}/{folder}" for folder in CONDA_FOLDERS)) if conda and version >= (3, 8) else (),
         classic_search=version < (3, 8),
         searches_path=version < ((3, 10) if conda and not patched else (3, 8)),
+        mkl_opens_runtime=(variables.get("MKL_THREADING_LAYER") or "INTEL").upper() == "INTEL",
     )
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
-from envdoctor.data.libraries import is_visual_cpp, supplier_of
+from envdoctor.data.libraries import is_mkl, is_visual_cpp, supplier_of
+from envdoctor.engine.checks.calls.needs import needs_of, unmet
 from envdoctor.engine.checks.native.messages import (
     dependent_of,
     file_text,
@@ -22,7 +22,6 @@ from envdoctor.model.fixes import EditPath, Fix, Install, InstallSystem, Upgrade
 from envdoctor.model.native import LibraryFile, LoadFault
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers
-from envdoctor.util.text import listed
 
 VC_RUNTIME = "vc-runtime"
 
@@ -43,29 +42,29 @@ def missing_dll(snapshot: Snapshot, finding: Finding, fault: LoadFault) -> Findi
             fix=_runtime_fix(snapshot),
             causes=(Cause("vc-runtime"),),
         )
+    if fault.reason == "delay-load" and is_mkl(fault.file.name) and snapshot.interpreter.kind in ("conda", "pixi"):
+        return _mkl_not_activated(snapshot, finding, fault)
     if fault.candidate and fault.reason == "off-path":
         return _not_searched(snapshot, finding, fault, fault.candidate)
     return replace(finding, fix=_supply(snapshot, fault, library))
 
 
-def mkl_not_on_path(snapshot: Snapshot) -> Iterator[Finding]:
-    """MKL opens its OpenMP runtime with plain LoadLibrary, which ignores the folders that conda's Python adds."""
-    path, layer = snapshot.system.variable("PATH"), snapshot.system.variable("MKL_THREADING_LAYER") or "INTEL"
-    if snapshot.system.os != "windows" or snapshot.native is None or path is None or layer.upper() != "INTEL":
-        return
-    searched = {posixpath.normpath(entry.strip('"').replace("\\", "/")).lower() for entry in path.split(";")}
-    for library in (one for one in snapshot.native.loaded if one.soname.lower().startswith("mkl_rt")):
-        folder, package = posixpath.dirname(library.path), package_of(snapshot, library.owner)
-        if package and package.conda and folder.lower() not in searched:
-            yield Finding(
-                "missing-library",
-                "warning",
-                subjects("conda", package.key, *library.users),
-                f"{listed(library.users)} may crash with 0xC06D007F at the first call into {package.label}: this conda "
-                f"environment is not activated, so MKL does not find its OpenMP runtime in {native_path(folder)}.",
-                fix=_activate(snapshot),
-                causes=(Cause("folder", (native_path(folder),)),),
-            )
+def _mkl_not_activated(snapshot: Snapshot, finding: Finding, fault: LoadFault) -> Finding:
+    """MKL looks for the DLL with plain LoadLibrary, which ignores the folders that conda's Python adds."""
+    folder, mkl = native_path(posixpath.dirname(fault.file.path)), owner_label(snapshot, fault.file.owner)
+    problem = f"this conda environment is not activated, so {mkl} does not find {fault.library} in {folder}"
+    finding = replace(
+        finding,
+        severity="error",
+        subjects=subjects("conda", fault.file.owner, fault.package),
+        message=f"{problem}, and the process ends with 0xC06D007F",
+        fix=_activate(snapshot),
+        causes=(Cause("folder", (folder,)),),
+    )
+    if need := next(iter(needs_of(snapshot, "lapack", gpu=None)), None):
+        return unmet(snapshot, need, finding)
+    message = f"{fault.package} may crash with 0xC06D007F at its first linear algebra: {problem}."
+    return replace(finding, severity="warning", message=message)
 
 
 def old_runtime(snapshot: Snapshot, fault: LoadFault) -> Finding:
