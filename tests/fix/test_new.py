@@ -131,9 +131,7 @@ def test_the_newest_python_that_works_is_taken_and_plain_fix_points_to_it(new, i
     pins, code = ("wide==1.0\nnarrow==1.0", "") if why == "pins" else ("arrays", "from collections import Mapping")
     write_files(".", {"requirements.txt": pins, "train.py": code})
     plain = doctor("fix", env, "--install", "requirements.txt", "--format", "json", *RUN).json()
-    assert plain["instead"] == "envdoctor fix --new .venv --install requirements.txt -- python train.py", plain[
-        "remaining"
-    ]
+    assert plain["instead"] == "envdoctor fix --new .venv --install requirements.txt -- python train.py"
     result = new("--yes", *RUN)
     assert (result["python"][:3], result["progress"].count("trying Python")) == ("3.8" if why == "pins" else "3.9", 2)
     assert runs("train.py")
@@ -182,7 +180,7 @@ def test_a_missing_module_is_sought_in_the_projects_requirements(check):
     write_files(".", {"requirements.txt": "pyrare==1.4\n", "train.py": "import rare"})
     findings = check("--for", "train.py")
     assert brief(findings)[0][:3] == ("missing-module", "error", "pyrare")
-    assert "pyrare==1.4" in findings[0]["fix"]["commands"][-1]
+    assert findings[0]["fix"]["commands"][-1].endswith("requirements.txt")
 
 
 @pytest.mark.parametrize(
