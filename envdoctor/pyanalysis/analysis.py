@@ -14,6 +14,7 @@ from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, BrokenRoot, ImportFault, Reach, Root
 from envdoctor.pyanalysis.finder import Runtime, Spec
 from envdoctor.pyanalysis.hooks import protobuf
+from envdoctor.pyanalysis.hooks.availability import imports_if_present
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Edge, Module, Raised
 from envdoctor.pyanalysis.order import ImportOrder, native_steps
@@ -128,13 +129,25 @@ class ImportAnalysis:
         return True
 
     def add_conditional_imports(self, known: Collection[ImportFault] = ()) -> None:
-        """Report the broken packages that the project imports in a function or behind a condition, unless `known`."""
-        for importer in (module for module in self._reached() if module.owner == PROJECT):
+        """Report the broken packages that the project imports in a function or behind a condition, unless `known`.
+
+        A library's count where its only condition is that the package is there: `if is_peft_available():`.
+        """
+        for importer in self._reached():
             for target in (edge.target for edge in importer.edges if edge.target and not edge.guarded):
                 faults = target.failure.faults() if target.failure else None
+                if faults and importer.owner != PROJECT and not self._tests_presence(importer, target):
+                    continue
                 is_new = faults and not any(fault in self._broken or fault in known for fault in faults)
                 if is_new and target.owner and target.owner not in (PROJECT, STDLIB) and not _has_own_parent(target):
                     self._note(target, BrokenRoot(target.name, target.owner, "main"))
+
+    def _tests_presence(self, importer: Module, target: Module) -> bool:
+        read = self.imports.runtime.read
+        helpers = (read(one.spec.path) or b"" for one in self._reached() if one.name.endswith(".import_utils"))
+        if not imports_if_present(target.name.partition(".")[0], read(importer.spec.path) or b"", helpers):
+            return False
+        return importer in ImportOrder(certain=True).walk(list(self.programs)).seen
 
     def add_generated(self, owner: str, location: str, paths: Iterable[str], *, mostly: bool) -> None:
         """Check a package's `_pb2.py` files that no root reaches. It may ship one set for each runtime, and choose.

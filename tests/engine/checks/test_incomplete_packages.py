@@ -97,3 +97,19 @@ def test_an_extra_states_the_range_of_an_optional_package(env, judged, check):
     env.install("trl", "1.21.0", {"trl.py": ""}, requires=['peft>=0.18.0; extra == "peft"'])
     assert brief(judged("import trl, peft")) == [("old-extra", "warning", "peft", "trl")]
     assert judged("import peft") == check() == []
+
+
+@pytest.mark.parametrize(("answer", "found"), [("_peft_available", True), ("_peft_available and is_new()", False)])
+def test_a_library_imports_a_broken_package_because_it_is_there(env, judged, answer, found):
+    helpers = f"""
+        from importlib.util import find_spec
+        _peft_available = find_spec("peft") is not None
+        def is_new(): return find_spec("peft_next")
+        def is_peft_available():
+            return {answer}
+        """
+    source = "from trl.import_utils import is_peft_available\nif is_peft_available():\n    import peft\n"
+    env.install("trl", "1.21.0", {"trl/__init__.py": source, "trl/import_utils.py": helpers})
+    env.install("transformers", "5.27.1", {"transformers.py": ""})
+    env.install("peft", "0.17.1", {"peft.py": "from transformers import HybridCache"}, requires=["transformers"])
+    assert ["peft" in one["subjects"] for one in judged("import trl")] == [True] * found

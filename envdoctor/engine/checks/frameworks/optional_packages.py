@@ -72,4 +72,5 @@ def old_extras(snapshot: Snapshot) -> Iterator[Finding]:
                     evidence=(Evidence("stated", f"by the extra {package.key}[{one.name}]"),),
                     fix=Fix(f"Install {one.name}{one.specifier}.", (Install(one.name, one.specifier),)),
                     causes=(pair_cause(other.key, package.key),),
+                    symptom_of=tuple(pair_cause(other.key, name) for name in sorted(other.dependencies)),
                 )
