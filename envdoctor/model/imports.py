@@ -107,6 +107,10 @@ class Shadow:
     used_by_project: bool = False  # the project imports it, and gets what it asks for
 
 
+ProgramKind = Literal["file", "folder", "module", "command"]
+AS_MODULE = "python -m "  # before a program's name, where a command has that name too
+
+
 @frozen
 class ImportFacts:
     faults: tuple[ImportFault, ...] = ()
@@ -114,3 +118,4 @@ class ImportFacts:
     scripts: int = 0  # how many of the project's scripts were followed
     program: str | None = None  # --for: only what this imports is checked
     used: tuple[str, ...] | None = None  # --for: the packages that it reaches
+    program_kind: ProgramKind | None = None

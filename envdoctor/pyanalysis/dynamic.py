@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from envdoctor.model.files import kind_of
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, ImportFault
+from envdoctor.pyanalysis import rewrites
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.hooks import torch
 from envdoctor.pyanalysis.modules import Module, Namespace, Raised
@@ -53,12 +54,19 @@ def _related_modules(resolver: ModuleResolver, provider: str | None) -> Iterator
 def _name_supplied(resolver: ModuleResolver, raised: Raised, module: Module, name: str) -> bool:
     for other in _related_modules(resolver, module.owner):
         source = resolver.source(other) or b""
-        if search.assigns_attribute(source, name):
+        if rewrites.assigns(source, rewrites.ANY_HOLDER, name):
             return True
         if other.owner == module.owner and other is not module and not raised.by_name:
             injects = search.may_inject(source, name) and _can_reach(other, source, module)
             if injects or search.sets_attributes_of(source, module.name):
                 return True
+    for other in rewrites.importers(resolver, resolver.stack, {module.owner}):
+        source, holders = resolver.source(other) or b"", rewrites.spellings(other, [module])
+        if search.mentions(source, name) and (
+            rewrites.assigns(source, holders, name)
+            or (search.may_inject(source, name) and rewrites.assigns_computed(source, holders))
+        ):
+            return True
     if not raised.by_name and module.owner != STDLIB and _set_by_helper(resolver, module, name):
         return True
     return raised.kind == "AttributeError" and _is_rebound(resolver, module)

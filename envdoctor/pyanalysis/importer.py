@@ -13,6 +13,7 @@ from envdoctor.pyanalysis import dynamic, faults
 from envdoctor.pyanalysis.attributes import AttributeLookup
 from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded, Closure
 from envdoctor.pyanalysis.finder import OPAQUE, Finder, Runtime, Spec, absolute_name
+from envdoctor.pyanalysis.forwarding import forwarded_modules
 from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
 from envdoctor.pyanalysis.linker import Linker
 from envdoctor.pyanalysis.modules import Edge, Module, Namespace, Raised
@@ -44,6 +45,7 @@ class ImportSystem:
         self._by_owner: dict[str | None, list[Module]] = {}
         self._project_modules: dict[tuple[str, ...], dict[str, Module]] = {}  # by `sys.path`
         self._vocabularies: dict[Module, Vocabulary] = {}
+        self._forwards: dict[Module, dict[str, str]] = {}
 
     def import_module(self, importer: Module, name: str, line: int) -> Module | None:
         """Return the module, or its ancestor that failed, or `None` if we cannot follow. Raises if it is absent."""
@@ -173,7 +175,19 @@ class ImportSystem:
         found = self.finder.find(last, parent.spec.folders) if parent else None
         if found is None and parent and parent.summary and parent.summary.extends_path:
             found = self.finder.find(last, [f"{entry}/{package.replace('.', '/')}" for entry in self.finder.path])
-        return found or self.finder.redirected(name)
+        return found or self.finder.redirected(name) or (self._forwarded(parent, name) if parent else None)
+
+    def _forwarded(self, package: Module, name: str) -> Spec | None:
+        """Return the file of a submodule for which the package has registered a lazy stand-in, as TensorFlow 1 does."""
+        if not (package.modifies_import_state and package.summary and package.summary.mentions_lazy_loader):
+            return None
+        if package not in self._forwards:
+            self._forwards[package] = forwarded_modules(package, self.source(package) or b"")
+        top, *parts = self._forwards[package].get(name, "").split(".")
+        spec = self.finder.find_top(top) if top else None
+        for part in parts:
+            spec = spec and self.finder.find(part, spec.folders)
+        return spec
 
     def _raise_if_absent(self, importer: Module, name: str, parent: Module | None, line: int) -> None:
         unseen = parent is not None and parent.spec.kind in ("opaque", "extension")
@@ -242,6 +256,7 @@ class ImportSystem:
             return found is not None
         for _ in range(MAX_RETRIES):
             frame, raised = self._execute(module, tree, source, importing=True)
+            module.edges = frame.edges  # what it has imported may have supplied what is missing
             unproven = self._unproven(module, raised, frame.caught) if raised and raised.fault else []
             if not unproven:
                 module.failure = raised

@@ -6,6 +6,7 @@ from collections import Counter
 
 from envdoctor.data.frameworks import core_distributions
 from envdoctor.model.findings import SEVERITIES, Finding
+from envdoctor.model.imports import ImportFacts
 from envdoctor.model.report import Report
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.util.text import counted, listed
@@ -33,9 +34,14 @@ def headline(snapshot: Snapshot) -> list[str]:
         ),
         gpu.driver_version and f"driver {gpu.driver_version}{assumed}",
         *(f"{count}× {name}{assumed}" for name, count in devices.items()),
-        snapshot.imports and snapshot.imports.program and f"for {snapshot.imports.program}",
+        snapshot.imports and _program(snapshot.imports),
     ]
     return [part for part in parts if isinstance(part, str) and part]
+
+
+def _program(facts: ImportFacts) -> str | None:
+    kind = f"the {facts.program_kind} " if facts.program_kind in ("module", "command") else ""
+    return facts.program and f"for {kind}{facts.program}"
 
 
 def details(finding: Finding) -> list[str]:

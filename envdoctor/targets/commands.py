@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envdoctor.model.imports import AS_MODULE
 from envdoctor.model.log import LogFacts
 from envdoctor.model.system import Interpreter
 from envdoctor.targets.live import is_python
@@ -131,7 +132,7 @@ def _program(arguments: list[str], command: Command) -> str | None:
             next(words, None)
         elif module := re.fullmatch(r"-[bBdEiIOPqsSuv]*m(.*)", word):
             name = module[1] or next(words, None)
-            return _launched(list(words), command) if name in _LAUNCHERS else name
+            return _launched(list(words), command) if name in _LAUNCHERS else name and f"{AS_MODULE}{name}"
         elif not word.startswith("-"):
             return os.path.normpath(os.path.join(command.folder, word))
         elif re.match(r"-$|-[bBdEiIOPqsSuv]*c", word):

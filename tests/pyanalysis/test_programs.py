@@ -142,6 +142,16 @@ def test_a_console_script(env, check):
     assert finding["message"].startswith("my-tool will fail")
 
 
+def test_a_command_goes_before_the_module_of_its_name(env, doctor):
+    entry = "[console_scripts]\ntool = tool.cli:main\n"
+    files = {"tool/__init__.py": "", "tool/cli.py": "def main():\n    import front"}
+    env.install("tool", "1.0", {**files, "tool-1.0.dist-info/entry_points.txt": entry})
+    command, module = (doctor("check", env, "--for", name) for name in ("tool", "python -m tool"))
+    assert (command.status, module.status) == (1, 0)
+    assert "for the command tool" in " ".join(command.out.split())
+    assert "for the module tool" in " ".join(module.out.split())
+
+
 @pytest.mark.parametrize(
     ("name", "content", "status", "words"),
     [

@@ -31,7 +31,7 @@ def tools(monkeypatch):
     ("line", "program"),
     [
         ("python -u -X dev train.py --lr 1", "train.py"),
-        ("python -um package.train", "package.train"),
+        ("python -um package.train", "python -m package.train"),
         ("python -c pass train.py", None),
         ("env -u A B=1 timeout -k 5 9 nice -n 3 python train.py", "train.py"),
         ("srun --gpus=8 -N 2 python train.py", "train.py"),

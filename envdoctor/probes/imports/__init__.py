@@ -57,7 +57,7 @@ def _follow_program(
     imported = tuple(shadow for shadow in shadows if shadow.module in analysis.imports.modules)
     reach, calls = analysis.reach(), probe_calls(analysis, call_setting(context))
     analysis.imports.release()
-    facts = ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used)
+    facts = ImportFacts(outcome.reported_faults(), imported, outcome.scripts, program.label, used, program.kind)
     return facts, outcome.roots, calls, reach
 
 

@@ -100,12 +100,22 @@ def _report(frame: Frame, mismatch: Mismatch) -> None:
     path = path_in_history(places, fault.argument) if fault.argument else None
     if not mismatch.proven and (path is None or fault.kind != "keyword" or _is_quoted(fault.argument, function.text)):
         return
-    if not frame.walker.shims.may_replace(frame, function):
+    if not any(_may_be_replaced(frame, one) for one in {function, frame.callee or function}):
         frame.fail_unless(
             mismatch.proven and mismatch.sure,
             replace(fault, history_path=path),
             frame.condition("passed", function.name),
         )
+
+
+def _may_be_replaced(frame: Frame, function: Function) -> bool:
+    name, cls = function.node.name, function.cls
+    if cls and not name.startswith("__") and re.search(rf"\.{name} *=[^=]", cls.text):
+        return True
+    # The method may be inherited by the class that the program uses.
+    made = frame.constructed if name in ("__init__", "__new__") else None
+    holder = classes.ancestors(made or cls) if cls else function.scope.module
+    return frame.walker.shims.may_rewrite(frame.sites, holder, name)
 
 
 def _is_quoted(word: str | None, text: str) -> bool:
@@ -240,7 +250,12 @@ def _claim_unproven(frame: Frame, mismatch: Mismatch) -> None:
     if mismatch.fault.argument not in frame.forwarded:
         function, keyword = mismatch.function, mismatch.fault.argument if mismatch.fault.kind == "keyword" else None
         is_constructor = function.node.name == "__init__"
-        proven = mismatch.proven and (is_constructor or not frame.walker.shims.may_override(frame, function, keyword))
+        proven = mismatch.proven and (
+            is_constructor
+            or not frame.walker.shims.may_override(
+                frame.sites, function.scope.module.owner, function.node.name, besides=function, keyword=keyword
+            )
+        )
         frame.failed |= {replace(mismatch, proven=proven, sure=False)}
         claim_mismatches(frame, forwards=False)
 
@@ -266,6 +281,7 @@ def _construct(frame: Frame, cls: Class, arguments: Arguments) -> Value:
     if init is MISSING and new.cls and new.cls.body.stub:
         call(frame, new.value, _with_first(cls, arguments))
     call(frame, init, arguments)
+    frame.constructed = cls
     return instance
 
 

@@ -123,7 +123,7 @@ def _callee(frame: Frame, node: ast.Call, receiver: Value) -> Value:
 
 
 def _make_call(frame: Frame, node: ast.Call, callee: Value, arguments: Arguments) -> Value:
-    frame.line, frame.callee = node.lineno, None
+    frame.line, frame.callee, frame.constructed = node.lineno, None, None
     value = call(frame, callee, arguments)
     frame.line = node.lineno
     if frame.failed:

@@ -12,7 +12,7 @@ from envdoctor.pyanalysis.calls.failures import MAX_DOUBT, Failure, Mismatch
 from envdoctor.pyanalysis.calls.values import Class, Function
 from envdoctor.pyanalysis.evaluator import frames
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch, Failed
-from envdoctor.pyanalysis.evaluator.routes import Condition, Route
+from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Builtin, Value, stored
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ class Frame(frames.Frame):
         self.carries_arguments = False  # those are the project's, on their way to the function that takes them
         self.passed_on: Failed = frozenset()  # the mismatches that its caller's arguments are to blame for
         self.callee: Function | None = None  # of the latest call
+        self.constructed: Class | None = None  # by the latest call
         self.depth = 0  # how many of a library's functions have called each other to get here
         self.test: ast.expr | None = None  # of the innermost `if` that was decided
         self.type_checking = False
@@ -63,6 +64,11 @@ class Frame(frames.Frame):
     def is_idle(self) -> bool:
         """Whether nothing can come of evaluating here: no fault would be reported, and no value is asked for."""
         return not (self.in_project or self.resolving) and (self.route.quiet or self.route.doubt > MAX_DOUBT)
+
+    @property
+    def sites(self) -> tuple[Site, ...]:
+        """The calls that lead here, and this line."""
+        return (*self.route.calls, self.site())
 
     def stand_in(self) -> Frame:
         """Return a frame at the same line, for a call that is followed later."""

@@ -195,7 +195,7 @@ def _ask_history(frame: Frame, holder: Module | None, module: str, name: str | N
         return
     path = frame.module.spec.path
     fault = ImportFault("name" if name else "module", frame.owner, path, frame.line, module, name, holder.owner)
-    if not walker.shims.may_set(frame, word):
+    if not walker.shims.may_rewrite(frame.sites, holder, word):
         frame.fail_unless(False, _call_fault(fault, exception), frame.condition("computed", word))
 
 

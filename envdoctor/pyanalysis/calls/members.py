@@ -10,6 +10,7 @@ from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.changes import path_in_history, suggests_absence
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of, module_attribute
+from envdoctor.pyanalysis.calls.shims import class_may_define
 from envdoctor.pyanalysis.calls.values import (
     Class,
     Decorated,
@@ -141,7 +142,7 @@ def _candidate(frame: Frame, owner: Value, name: str) -> _Candidate | None:
     if not (isinstance(value, (Instance, Class)) and isinstance(cls, Class)):
         return None
     foreign = [one for one in classes.ancestors(cls) if one.body.module.owner != frame.module.owner]
-    if not foreign or frame.walker.is_project(foreign[0].body.module) or frame.walker.shims.class_may_define(cls, name):
+    if not foreign or frame.walker.is_project(foreign[0].body.module) or class_may_define(classes.ancestors(cls), name):
         return None
     path = path_in_history((one.body.module, f"{one.name}.{name}") for one in foreign)
     return _Candidate(value, cls, foreign, path)
@@ -159,9 +160,11 @@ def _report_missing(frame: Frame, owner: Value, options: list[Value], name: str,
         return
     if path and not written and not suggests_absence(frame.walker.imports.runtime, foreign[0].body.module, path):
         return
-    if shims.subclass_may_define(frame, cls, name):
-        return
-    if shims.may_add(frame, cls, name, confirmed=path is not None):
+    lineage, maker = classes.ancestors(cls), classes.find_member(cls, "__new__").cls
+    if maker and not maker.body.stub and shims.may_override(frame.sites, maker.body.module.owner, name):
+        return  # its `__new__` may make another class, as keras.Model's does
+    # Where the history does not confirm its removal, any definition of the name counts, and any string.
+    if shims.may_rewrite(frame.sites, lineage, name) or (path is None and shims.is_spelled(frame.sites, lineage, name)):
         return
     module = foreign[0].body.module
     fault = CallFault("attribute", "AttributeError", "", module.owner, module.name, f"{foreign[0].name}.{name}")

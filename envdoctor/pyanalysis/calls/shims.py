@@ -1,92 +1,64 @@
-"""Search the source that has run for code that adds a member to a class, or replaces a function."""
+"""Whether a member may be another than the source of its class or module shows. If so, it gets no finding."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence
 
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
-from envdoctor.pyanalysis.calls import classes
-from envdoctor.pyanalysis.calls.frames import Frame
+from envdoctor.pyanalysis import rewrites
 from envdoctor.pyanalysis.calls.values import Class, Function
+from envdoctor.pyanalysis.evaluator.routes import Site
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.hooks.cython import has_string_table
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.scan.search import mentions
 
 # A `__getattr__` that does so serves names that it does not spell, as a tokenizer's serves `pad_token_id`.
 _TAKES_NAME_APART = r"""\.(?:endswith|startswith|remove\w+fix|r?split|r?partition)\(\(?["'](?!_+["'])"""
 
+Holder = Module | Sequence[Class]  # a class comes with its ancestors
+
 
 class Shims:
+    """`sites` are the lines that lead to the use of a member, and that use."""
+
     def __init__(self, imports: ImportSystem) -> None:
         self._imports = imports
-        self._found: dict[tuple[str, str | None], bool] = {}
+        self._answers: dict[tuple[object, ...], bool] = {}
 
-    def class_may_define(self, cls: Class, name: str) -> bool:
-        """Whether the class's own methods assign the attribute, or its `__getattr__` may supply it."""
-        word = re.escape(name)
-        assigned = re.compile(rf"\.{word}\b *(?:[,:][^=\n(]*)?=[^=]|\bas \w+\.{word}\b|setattr\(\w+, *.{word}\b")
-        looped = re.compile(rf"""\bfor \w+ in [\[(][^:]*["']{word}["'][^:]*:\s+setattr\(self\b""")
-        served = re.compile(rf"""["']{word}["']|\bgetattr\(|(?i:warn|deprecat)|{_TAKES_NAME_APART}""")
-        return any(
-            (name in one.text and (assigned.search(one.text) or looped.search(one.text)))
-            or any(served.search(block.text) for block in one.body.binders("__getattr__"))
-            for one in classes.ancestors(cls)
-        )
+    def may_rewrite(self, sites: Sequence[Site], holder: Holder, name: str) -> bool:
+        """Whether code that has run may have set this member, or replaced its class."""
+        key = (holder if isinstance(holder, Module) else tuple(holder), name, *{site.module for site in sites})
+        if key not in self._answers:
+            self._answers[key] = self._may_rewrite(sites, holder, name)
+        return self._answers[key]
 
-    def may_add(self, frame: Frame, cls: Class, name: str, *, confirmed: bool) -> bool:
-        """Whether other code could give the class, a subclass or an instance this attribute.
-
-        Where the release history has `confirmed` its removal, only an assignment counts. Otherwise any definition
-        of the name does, and any string.
-        """
-        word, lineage = re.escape(name), classes.ancestors(cls)
-        owners = {one.body.module.owner for one in lineage} - {PROJECT}
-        if self.may_set(frame, name, but=owners):
-            return True
-        related = owners | self._dependents(frame, owners)
-        if confirmed:
-            return self._occurs(frame, name, _patch_pattern([one.name for one in lineage], name), related)
-        pattern = rf"""\.{word} *=[^=]|["']{word}["']|def {word}\(|^\s+{word} *[:=]"""
-        in_class = any(f'"{name}"' in one.text or f"'{name}'" in one.text for one in lineage)
-        return in_class or self._occurs(frame, name, pattern, related | {PROJECT})
-
-    def subclass_may_define(self, frame: Frame, cls: Class, name: str) -> bool:
-        """Whether its `__new__` may make another class, as keras.Model's does, and some class there has the name."""
-        maker = classes.find_member(cls, "__new__").cls
-        if maker is None or maker.body.stub:
-            return False
-        return self._occurs(frame, name, rf"^\s+def {re.escape(name)}\(", {maker.body.module.owner})
-
-    def may_override(self, frame: Frame, function: Function, keyword: str | None) -> bool:
-        """Whether the function's package, or the project, has a namesake that may take the keyword."""
-        pattern = re.compile(rb"def %b\(([^)]*)" % function.node.name.encode())
-        modules = {*self._modules_of(frame, function.scope.module.owner), *self._modules_of(frame, PROJECT)}
-        signatures = [found for module in modules for found in pattern.findall(self._imports.source(module) or b"")]
+    def may_override(
+        self,
+        sites: Sequence[Site],
+        owner: str | None,
+        name: str,
+        *,
+        besides: Function | None = None,
+        keyword: str | None = None,
+    ) -> bool:
+        """Whether a subclass in this package, or in the project, may have such a method, and take the keyword."""
+        pattern = re.compile(rb"def %b\(([^)]*)" % re.escape(name.encode()))
+        modules = self._modules_of(sites, {owner, PROJECT})
+        signatures = [found for module in modules for found in pattern.findall(self._source(module))]
         if keyword is None:
-            return len(signatures) > 1
+            return len(signatures) > (besides is not None)
         return any(b"**" in one or keyword.encode() in one or b"(" in one for one in signatures)
 
-    def may_set(self, frame: Frame, name: str, but: Set[str | None] = frozenset()) -> bool:
-        """Whether the code on the route assigns an attribute, or registers a module, of this name."""
-        word = re.escape(name)
-        pattern = rf"""(?<!self)\.{word} *=[^=]|(?:setattr\([^,\n]+, *|modules\[)["'][\w.]*{word}["']"""
-        return self._occurs(frame, name, pattern, self._callers(frame) - but)
-
-    def may_replace(self, frame: Frame, function: Function) -> bool:
-        """Whether any code assigns to the function's name, as a monkey patch does."""
-        name, module = function.node.name, function.scope.module
-        holders = [one.name for one in classes.ancestors(function.cls)] if function.cls else module.name.split(".")
-        word = re.escape(name)
-        if function.cls and not name.startswith("__") and re.search(rf"\.{word} *=[^=]", function.cls.text):
-            return True
-        anywhere = rf"""(?<!self)\.{word} *=[^=]|setattr\([^,\n]+, *["']{word}["']|patch[\w.]*\([^)]*\b{word}["']"""
-        patched = _patch_pattern(holders, name)
-        owners = {module.owner}
-        libraries = owners | self._dependents(frame, owners) | self._callers(frame)
-        return self._occurs(frame, name, anywhere, {PROJECT}) or self._occurs(frame, name, patched, libraries)
+    def is_spelled(self, sites: Sequence[Site], lineage: Sequence[Class], name: str) -> bool:
+        """Whether any related code defines such a name, or has it as a string."""
+        word, owners = re.escape(name), {one.body.module.owner for one in lineage}
+        pattern = re.compile(rf"""\.{word} *=[^=]|["']{word}["']|def {word}\(|^\s+{word} *[:=]""".encode())
+        modules = [*self._modules_of(sites, {*owners, PROJECT}), *self._others(sites, owners)]
+        return any(pattern.search(line) for one in modules for line in rewrites.lines_with(self._source(one), name))
 
     def compiled_code_lacks(self, module: Module, keyword: str) -> bool:
         """Whether the extension that a stub describes surely takes no such keyword: its file lacks the word."""
@@ -97,49 +69,63 @@ class Shims:
         compiled = [file for file in files if re.search(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$", file)]
         return not any_file_has(view, compiled or [path], keyword.encode())
 
-    def _modules_of(self, frame: Frame, owner: str | None) -> set[Module]:
-        on_route = (site.module for site in (*frame.route.calls, frame.site()))
-        return {*self._imports.imported_from(owner), *(module for module in on_route if module.owner == owner)}
+    def _may_rewrite(self, sites: Sequence[Site], holder: Holder, name: str) -> bool:
+        if isinstance(holder, Module):  # it is exported by the packages above, and may be replaced there
+            modules = [
+                one
+                for one in _with_parents(holder)
+                if one is holder or mentions(self._source(one), name) or one.approximate.stars
+            ]
+            owners, classes = {holder.owner}, ""
+        else:
+            modules, owners = [], {one.body.module.owner for one in holder}
+            classes = "|".join(re.escape(one.name) for one in holder)
+        callers = {PROJECT, *(site.module.owner for site in sites)}
+        for module in (*self._modules_of(sites, owners | callers), *self._others(sites, owners)):
+            source, is_other = self._source(module), module.owner not in owners - {PROJECT}
+            holders = classes or rewrites.spellings(module, modules)
+            if rewrites.assigns(source, rewrites.ANY_HOLDER if is_other and module.owner in callers else holders, name):
+                return True
+            if is_other and rewrites.assigns_computed(source, holders):
+                return True
+        replaceable = () if isinstance(holder, Module) else holder[:1]
+        return any(self._is_replaced(sites, one) for one in replaceable)
 
-    def _callers(self, frame: Frame) -> set[str | None]:
-        return {PROJECT, frame.module.owner, *(site.module.owner for site in frame.route.calls)}
-
-    def _dependents(self, frame: Frame, owners: set[str | None]) -> set[str | None]:
-        """Return the packages that the project imports itself, and that import one of `owners`."""
-        modules_of = self._imports.imported_from
-        direct = {target.owner for module in self._modules_of(frame, PROJECT) for target in _targets(module)}
-        return {
-            owner
-            for owner in direct
-            if any(target.owner in owners for module in modules_of(owner) for target in _targets(module))
-        }
-
-    def _occurs(self, frame: Frame, name: str, pattern: str, owners: set[str | None]) -> bool:
-        for owner in owners - {STDLIB}:
-            if (pattern, owner) not in self._found or owner == PROJECT:  # each program has other modules
-                word, compiled = name.encode(), re.compile(pattern.encode())
-                sources = (self._imports.source(module) or b"" for module in self._modules_of(frame, owner))
-                self._found[pattern, owner] = any(
-                    compiled.search(line) for source in sources for line in _lines_with(source, word)
-                )
-            if self._found[pattern, owner]:
+    def _is_replaced(self, sites: Sequence[Site], cls: Class) -> bool:
+        """Whether another package puts a class of its own in this one's place."""
+        holders = list(_with_parents(cls.body.module))
+        others = self._others(sites, {cls.body.module.owner}) if cls.body.module.owner != PROJECT else ()
+        for module in others:
+            source, names = self._source(module), rewrites.spellings(module, holders)
+            if rewrites.assigns(source, names, cls.name) or rewrites.assigns_computed(source, names):
                 return True
         return False
 
+    def _others(self, sites: Sequence[Site], owners: set[str | None]) -> Iterator[Module]:
+        return rewrites.importers(self._imports, self._modules_of(sites, {PROJECT}), owners - {PROJECT})
 
-def _patch_pattern(holders: list[str], name: str) -> str:
-    """Return a pattern for an assignment to this attribute of one of the named classes or modules."""
-    word, holder = re.escape(name), "|".join(map(re.escape, holders))
-    return rf"""\b(?:{holder})\.{word} *=[^=]|setattr\([\w.]*(?:{holder}), *["']{word}["']"""
+    def _modules_of(self, sites: Sequence[Site], owners: set[str | None]) -> Iterable[Module]:
+        on_route = (site.module for site in sites if site.module.owner in owners)
+        return {*on_route, *(module for owner in owners - {STDLIB} for module in self._imports.imported_from(owner))}
+
+    def _source(self, module: Module) -> bytes:
+        return self._imports.source(module) or b""
 
 
-def _targets(module: Module) -> Iterator[Module]:
-    return (edge.target for edge in module.edges if edge.target)
+def class_may_define(lineage: Sequence[Class], name: str) -> bool:
+    """Whether the class's own methods assign the attribute, or its `__getattr__` may supply it."""
+    word = re.escape(name)
+    assigned = re.compile(rf"\.{word}\b *(?:[,:][^=\n(]*)?=[^=]|\bas \w+\.{word}\b|setattr\(\w+, *.{word}\b")
+    looped = re.compile(rf"""\bfor \w+ in [\[(][^:]*["']{word}["'][^:]*:\s+setattr\(self\b""")
+    served = re.compile(rf"""["']{word}["']|\bgetattr\(|(?i:warn|deprecat)|{_TAKES_NAME_APART}""")
+    return any(
+        (name in one.text and (assigned.search(one.text) or looped.search(one.text)))
+        or any(served.search(block.text) for block in one.body.binders("__getattr__"))
+        for one in lineage
+    )
 
 
-def _lines_with(source: bytes, word: bytes) -> Iterator[bytes]:
-    """Finding the word first is far quicker than running a pattern over everything."""
-    end = 0
-    while (found := source.find(word, end)) >= 0:
-        end = source.find(b"\n", found) + 1 or len(source)
-        yield source[source.rfind(b"\n", 0, found) + 1 : end]
+def _with_parents(module: Module | None) -> Iterator[Module]:
+    while module is not None:
+        yield module
+        module = module.parent

@@ -12,7 +12,7 @@ from envdoctor.pyanalysis.finder import Runtime, any_file_has
 from envdoctor.pyanalysis.modules import Module, Raised
 from envdoctor.pyanalysis.scan.search import mentions
 from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
-from envdoctor.pyanalysis.values import UNKNOWN, Symbol, Value, is_mutable
+from envdoctor.pyanalysis.values import UNKNOWN, Symbol, Value
 from envdoctor.util.records import frozen
 
 Lookup = Callable[[Runtime, Module, Vocabulary, str], Raised | None]  # what asking for a name surely raises
@@ -27,7 +27,7 @@ class LazyImport(Symbol):
 
 def lazy_import(function: str, arguments: tuple[Value, ...]) -> Value:
     """Evaluate `LazyLoader("name", globals(), "package.name")`. Return UNKNOWN for any other call."""
-    fits = function.lstrip("_") == "LazyLoader" and len(arguments) == 3 and is_mutable(arguments[1])
+    fits = function.lstrip("_") == "LazyLoader" and len(arguments) == 3
     return LazyImport(arguments[2]) if fits and isinstance(arguments[2], str) else UNKNOWN
 
 

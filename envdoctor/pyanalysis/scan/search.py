@@ -23,7 +23,9 @@ _GETS_ITSELF = (  # a pattern that starts with plain text is several times quick
 _REGISTERS = re.compile(
     rb"modules\[(?!__name__\])[^\n]*\] *=[^=]|modules\.(?:setdefault|update)\(|meta_path"
     rb"|__path__(?:\[[^\]\n]*\])? *\+?=[^=](?![^\n]*extend_path)|__path__\.(?:append|insert|extend)|initpkg\("
-    rb"|modules\[__name__\] *= *\w+\(\s*locals\(\)"
+    rb"|modules\[__name__\] *= *(?:\w+\(\s*locals\(\)|[\w.]*import_module\()"
+    # Taking over another module's whole namespace brings its `__path__` too.
+    rb"|(?:globals\(\)|locals\(\)|vars\(\)|\]\.__dict__)\.update\(\s*(?:vars\(|[^\n]*\.__dict__\s*\))"
 )
 _EDITS_PATH = re.compile(
     rb"(?m)^[^#\n]*?(?:\bpath\.(?:insert|append|extend)\(|sys\.path(?:\[[^\]\n]*\])? *\+?=[^=]|addsitedir\()"
@@ -88,15 +90,6 @@ def may_define(source: bytes, name: str) -> bool:
 def declares(stub: bytes, name: str) -> bool:
     """Whether a stub file declares the name at its top level."""
     return bool(re.search(rb"(?m)^(?:class |def )?%b\b" % _pattern(name), stub))
-
-
-def assigns_attribute(source: bytes, name: str) -> bool:
-    """Whether it has `something.name = ...` or `setattr(something, "name", ...)`."""
-    if not mentions(source, name):
-        return False
-    word = _pattern(name)
-    pattern = rb"(?<!self)(?<!cls)\.%b *=[^=]|setattr\((?!self)[^,\n]+, *['\"]%b['\"]" % (word, word)
-    return bool(re.search(pattern, source))
 
 
 def may_inject(source: bytes, name: str) -> bool:
