@@ -34,6 +34,7 @@ def test_its_commands_run(page, doctor, monkeypatch):
     files = {"train.py": "import mylib", "crash.log": "KeyError: 'label'", "issue.md": doctor("report").out}
     files |= {"requirements.txt": "mylib==1.0\n", "node.json": doctor("snapshot").out}
     files |= {"pyproject.toml": '[project]\nname = "app"\ndependencies = ["mylib==1.0"]\n'}
+    files |= {"Dockerfile": "FROM python:3.12\nRUN pip install torch==2.6.0\n"}
     write_files(".", {**files, "team-rules/rule.toml": block("writing-rules.md", "toml")})
     for command in commands(page):
         done = subprocess.run(shlex.split(command), capture_output=True, text=True)
