@@ -60,6 +60,12 @@ def is_in_tables(distribution: str) -> bool:
     )
 
 
+def generator_of(path: str) -> str | None:
+    """Return the package that wrote this file of Python code outside its own folder, if one did."""
+    folders: dict[str, str] = table("log-modules")["generated_code"]
+    return next((package for folder, package in folders.items() if f"/{folder}" in f"/{path}"), None)
+
+
 def downloader_of(path: str) -> str | None:
     """Return the package that downloaded this file of Python code, if one did."""
     folders: dict[str, str] = table("log-modules")["downloaded_code"]

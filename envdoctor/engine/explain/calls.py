@@ -7,11 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from envdoctor.data.distributions import import_name
+from envdoctor.data.distributions import import_name, is_known
 from envdoctor.data.history import missing_name, package_history
 from envdoctor.data.log_names import looks_local, module_names
 from envdoctor.engine.checks.calls.diagnoses import diagnose
-from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
+from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, of_unknown_user
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.calls import CallFault, CallFaultKind
 from envdoctor.model.findings import PROJECT
@@ -28,6 +28,8 @@ _ARITY = re.compile(
     r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required[^']{0,40}(?:'(?P<required>\w+))?|takes |got multiple values)"
 )
 _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
+# What programs seldom use themselves: a private member, or one of a model's parts.
+_INTERNAL = re.compile(r"\._[a-z]|(?:Config|Tokenizer\w*|Attention|Layer|Embedding|Cache|Accelerator\w*)\.[a-z]+_\w")
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
 _CALLED = re.compile(r"(\w+)\(")
@@ -93,7 +95,9 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
                 return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
     if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included
         below = tuple(name for name in below if _has_class(name, use.owners[0]))
-    named = (name for name in (*below, *by_name, *(in_code if use.is_call else ())) if name != PROJECT)
+    patched = re.match(r"_([a-z]+)_", use.name)  # a package's patch for another's method: `_unsloth_get_batch`
+    in_name = [owners.of_module(patched[1])] if patched and is_known(patched[1]) else []
+    named = (name for name in (*below, *by_name, *in_name, *(in_code if use.is_call else ())) if name != PROJECT)
     return _without_history(context, failure, use, caller, next(named, None))
 
 
@@ -143,7 +147,7 @@ def _by_checks(
     )
     finding = diagnose(context.having(fault.caller, provider), fault)
     finding = replace(finding, rule="changed-api", subjects=unique(finding.subjects))
-    return context.checked(failure.line, finding, Confidence.MEDIUM)
+    return context.checked(failure.line, finding if caller else of_unknown_user(finding), Confidence.MEDIUM)
 
 
 def _read_use(failure: Failure) -> _Use | None:
@@ -191,6 +195,8 @@ def _without_history(
     if caller in (PROJECT, PYTHON, None):
         if callee is None:
             return None
+        if caller is None and _INTERNAL.search(use.name):  # so it was a package that used it
+            return _by_checks(context, failure, use, None, callee)
         message = f"{label(callee)} does not accept {use.what} as {label(caller)} uses it."
         if not use.is_call:
             message = f"{label(callee)} has no {use.what}."

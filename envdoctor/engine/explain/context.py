@@ -254,6 +254,18 @@ class LogContext:
         return "torch" if _TORCH_WORDS.search(self.text) else None
 
 
+def of_unknown_user(finding: Finding) -> Finding:
+    """Return a finding about the project's code as one about code whose owner the log does not show."""
+    subjects = tuple(name for name in finding.subjects if name != PROJECT) or finding.subjects
+    fix, provider = finding.fix, subjects[0]
+    if fix and not fix.actions and finding.causes == (pair_cause(PROJECT, provider),) and is_package(provider):
+        fix = Fix(
+            f"Upgrade {provider} if the code that uses it is newer. Otherwise upgrade that code, or downgrade "
+            f"{provider} to the version that it was written for."
+        )
+    return replace(finding, subjects=subjects, message=finding.message.replace("the project", "the program"), fix=fix)
+
+
 def sentence(text: str) -> str:
     """Start with a capital, unless the first word is the name of a package."""
     return text[0].upper() + text[1:] if text.startswith(("the ", "you ", "a ")) else text

@@ -91,7 +91,11 @@ def _undefined_in_package(context: LogContext, failure: Failure) -> Diagnosis | 
     """A released package has no undefined names, except where it has skipped or swallowed an optional import."""
     found = re.match(r"name '(\w+)' is not defined", failure.message) if failure.kind == "NameError" else None
     last = failure.frames[-1] if failure.frames else Frame("")
-    if not found or "-packages/" not in last.path or re.search(r"\b(?:eval|exec)\(", last.code or ""):
+    if (
+        not found
+        or context.owners.of_frame(last) in (PROJECT, PYTHON)
+        or re.search(r"\b(?:eval|exec)\(", last.code or "")
+    ):
         return None
     package, owners = context.owners.of_frame(last), context.owners
     provider = next(iter(owners.in_code(f"{found[1]}.")), None) or owners.of_class(found[1])
@@ -142,11 +146,13 @@ def _other_extension(context: LogContext, failure: Failure) -> Diagnosis | None:
     module = next(filter(looks_compiled, re.findall(r"([\w.]+)\.\w+\(", code)), None)
     called = re.match(r"(\w+)\(\): incompatible function arguments", failure.message)
     package = next(iter(context.owners.in_stack(failure.frames)), None)
-    if not called or not module or package in (None, PROJECT) or context.frameworks_among([package or ""]):
+    if called and not failure.frames:  # then only the function's name can tell whose it is
+        module = next(filter(is_known, [called[1].rpartition("_")[0]]), None)
+    if not called or not module or package == PROJECT or context.frameworks_among([package or ""]):
         return None
-    provider = context.owners.of_module(module) if is_known(module) else package
+    provider = context.owners.of_module(module) if is_known(module) or not package else package
     message = f"{context.label(package)} calls {module}.{called[1]}, which was compiled from another version."
-    summary = f"Install the version of {provider} that {package} was released with."
+    summary = f"Install the version of {provider} that {package or 'its caller'} was released with."
     fix = Fix(summary if provider != package else f"Uninstall every copy of {package}, and install one version of it.")
     return context.fault(failure.line, "changed-api", (provider, package), message, fix)
 

@@ -12,7 +12,7 @@ from envdoctor.data.log_names import looks_compiled, looks_local, module_names
 from envdoctor.data.stdlib import standard_library
 from envdoctor.engine.checks.python.imports import diagnose
 from envdoctor.engine.checks.python.names import history_of
-from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
+from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, of_unknown_user
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.findings import PROJECT, Verdict
 from envdoctor.model.fixes import Fix, Reinstall
@@ -167,9 +167,7 @@ def _by_checks(wanted: LoggedImport) -> Diagnosis:
         return context.suspicion(wanted.line, rule, (fault.provider, PROJECT), message, fix)
     is_dated = change is not None and change.kind != "never"
     finding = diagnose(snapshot, fault)
-    if wanted.importer is None:  # the log does not say who it was
-        subjects = tuple(name for name in finding.subjects if name != PROJECT) or (wanted.provider,)
-        finding = replace(finding, subjects=subjects, message=finding.message.replace("the project", "the program", 1))
+    finding = finding if wanted.importer else of_unknown_user(finding)
     confidence = Confidence.HIGH if is_dated else Confidence.MEDIUM
     diagnosis = context.checked(wanted.line, finding, confidence, (wanted.path or "",))
     callers = [name for name in context.owners.in_stack(wanted.failure.frames) if name not in (fault.importer, PROJECT)]

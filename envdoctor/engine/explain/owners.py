@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 import sys
 from collections.abc import Iterable
 
 from envdoctor.data.distributions import from_display_name, is_known, is_known_distribution, provider_of, variants_of
 from envdoctor.data.libraries import library_owner
-from envdoctor.data.log_names import is_in_tables, module_names, module_of_class, owner_of_symbol
+from envdoctor.data.log_names import generator_of, is_in_tables, module_names, module_of_class, owner_of_symbol
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.log import Frame
 from envdoctor.model.snapshot import Snapshot
@@ -26,6 +25,7 @@ _STDLIB = re.compile(
 )
 _SCRIPT = re.compile(r".*/(?:bin|Scripts)/[\w-]+(?:\.exe/__main__\.py|-script\.py)?$")
 _CYTHON_SOURCE = re.compile(r"(?:src/)?(\w+)/.*\.(?:pyx|pxd|pxi)$")
+_CHECKOUT = re.compile(r"(?=/(?P<folder>[\w-]+?)(?:-(?:source|main|master|[\d.]+))?/(?:src/|python/)?(?P<module>\w+)/)")
 _ELIDED = re.compile(r"(?:\.\.\.|…|<[\w -]+>)/(.+)")
 # Code that only runs or loads other code. Its frames do not say who is at fault.
 _IGNORED_FRAMES = re.compile(
@@ -59,8 +59,10 @@ class Owners:
         parts = (shortened[1] if shortened else path).split("/")
         if len(parts) > 1 and is_known(parts[0]) and parts[0].lower() not in module_names().local:
             return self._of_relative("/".join(parts))
-        twice = (b for a, b in itertools.pairwise(parts) if normalize(a) == normalize(b))
-        return next((self.of_module(name) for name in twice if is_known(name)), PROJECT)
+        for folder, module in _CHECKOUT.findall(f"/{path}"):
+            if is_known(module) and normalize(folder).replace("-", "") == normalize(module).replace("-", ""):
+                return self.of_module(module)
+        return generator_of(path) or PROJECT
 
     def of_frame(self, frame: Frame) -> str:
         if frame.function and frame.function.startswith("init ") and not _SITE.match(frame.path):

@@ -193,7 +193,8 @@ def _asks_for_package(context: LogContext, failure: Failure, text: str, stack: t
         ordinary = (*module_names().ordinary, *module_names().local, *_NOT_NAMES, *_PRONOUNS, PYTHON)
         is_word = word.lower() in ordinary and not found[0].startswith("pip")
         is_there = name in stack and not (groups.get("extras") or groups.get("update"))
-        if is_there or is_word or not (is_known or is_plain) or not (stack or is_import_error):
+        is_asked = stack or is_import_error or found[0].startswith("pip")
+        if is_there or is_word or not (is_known or is_plain) or not is_asked:
             continue
         asker = next((one for one in stack if one != name), None)
         verb = "Upgrade" if groups.get("update") else "Install"

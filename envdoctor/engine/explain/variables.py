@@ -41,7 +41,8 @@ def diagnose_variable(context: LogContext, failure: Failure) -> Diagnosis | None
     message = f"{context.label(reader)} cannot work with the value of the variable {name}."
     is_named = any(name in row.variables for row in rows)  # a name that only the log supplies is in no command
     actions = (SetVariable(name, row.instead if row else None),) if is_named and not (others or known) else ()
-    subjects = (name, *others[:2], reader)
+    absent = re.findall(r"No module named '(\w+)", failure.message)[:1]
+    subjects = (name, *map(context.owners.of_module, absent), *others[:2], reader)
     fix = Fix(known.fix if known and known.fix else _advice(name, others, row), actions)
     diagnosis = context.fault(failure.line, "refused-variable", subjects, message, fix, Confidence.HIGH)
     finding = diagnosis.finding and replace(diagnosis.finding, causes=(Cause("setting", (name,)),))
@@ -78,5 +79,6 @@ def _suspects(context: LogContext, failure: Failure, stack: tuple[str, ...]) -> 
         names = [name for name in (*_NAME.findall(sentence), *flags) if not _CONSTANT.search(name)]
         is_advice = re.search(r"(?i)(?<!n.t )(?<!be )\b(?:set|setting|with|try|requires?) [^.]{0,40}[A-Z]_", sentence)
         for name in names if _COMPLAINT.search(sentence) and not is_advice else ():
-            if name.startswith(own) or _SAYS_VARIABLE.search(sentence) or any(row.among([name]) for row in rows):
+            is_known = name.startswith(own) or name.endswith("_VISIBLE_DEVICES") or any(r.among([name]) for r in rows)
+            if is_known or _SAYS_VARIABLE.search(sentence):
                 yield (name,)

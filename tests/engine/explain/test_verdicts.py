@@ -215,3 +215,30 @@ def test_a_wheel_that_would_fail_again_is_not_reinstalled(explained, error):
     report = explained("vllm==0.6.0\nnumpy==1.26.4\n" + in_package("vllm", error))
     assert "vllm" in report["subjects"]
     assert "reinstall" not in report["advice"].lower()
+
+
+@pytest.mark.parametrize(
+    ("path", "owner"),
+    [
+        ("/work/sglang/python/sglang/srt/a.py", "sglang"),
+        ("/work/LLaMA-Factory/src/llamafactory/a.py", "llamafactory"),
+        ("/opt/vllm-source/vllm/a.py", "vllm"),
+        ("/content/unsloth_compiled_cache/a.py", "unsloth"),
+        ("/work/torch-tests/torch/a.py", "project"),
+    ],
+)
+def test_a_checkout_or_generated_code_is_its_package_s(explained, path, owner):
+    log = traceback("AttributeError: module 'numpy' has no attribute 'bool8'", (path, "go()"))
+    assert explained(log)["subjects"] == [owner, "numpy"]
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("AttributeError: 'Qwen2Config' object has no attribute 'rope_theta_of'", "environment"),
+        ("AttributeError: 'LlamaForCausalLM' object has no attribute '_prepare_all'", "environment"),
+        ("AttributeError: 'LlamaForCausalLM' object has no attribute 'merge_and_unload'", "unknown"),
+    ],
+)
+def test_a_single_line_is_blamed_only_for_a_name_that_packages_use(explained, line, verdict):
+    assert explained(line)["verdict"] == verdict
