@@ -51,7 +51,7 @@ class Finding:
     where: tuple[str, ...] = ()  # the resolutions or machines that it holds for; empty for all
     location: Location | None = None  # the project's own line: the pin, the import or the call
     # The rest steers merging (see engine/findings/merge.py) and is not part of the JSON.
-    causes: tuple[Cause, ...] = ()  # findings that share one are merged; two subjects default to their pair
+    causes: tuple[Cause, ...] = ()  # findings that share one are merged
     symptom_of: tuple[Cause, ...] = ()  # folded into a finding that has one of these causes, if there is one
     modules: tuple[str, ...] = ()  # the modules predicted to fail: importing them all overrules the finding
     declared: bool = False  # its only evidence is a broken declaration, such as a version pin

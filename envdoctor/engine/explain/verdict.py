@@ -63,7 +63,8 @@ def analyse_log(context: LogContext) -> Analysis:
         return Analysis(_diagnose_install(context, install, diagnoses), (), fatal, is_install=True)
     rest = [diagnosis for diagnosis in diagnoses if not _within(diagnosis, fatal)]
     primary = _decide(context, fatal or _last_error_line(context, diagnoses), own, rest)
-    others = [one for one in rest if one.fault and one is not primary and one.confidence > Confidence.LOW]
+    others = [one for one in rest if one.fault and one.confidence > Confidence.LOW]
+    others = [one for one in others if not primary or one.line != primary.line]
     return Analysis(with_remedies(context, primary, fatal), tuple(others), fatal)
 
 
@@ -101,13 +102,15 @@ def _gather(context: LogContext) -> list[Diagnosis]:
         reasoned += filter(None, (diagnose_import(context, one) for one in _printed(context, _IMPORT_ERROR.search)))
         errors = _printed(context, _ERROR_LINE.match)
         reasoned += filter(None, (diagnose_stated_requirement(context, one) for one in errors))
-    printed = (one for one in _printed(context, _ABOUT_VARIABLE.search) if not context.failure_at(one.line))
-    reasoned += filter(None, (diagnose_variable(context, one) for one in printed))
+    matched = list(diagnose_signatures(context))
+    taken = {one.line for one in matched}
+    printed = _printed(context, _ABOUT_VARIABLE.search)
+    unread = (one for one in printed if one.line not in taken and not context.failure_at(one.line))
+    reasoned += filter(None, (diagnose_variable(context, one) for one in unread))
     if log.crash:
         reasoned.append(diagnose_crash(context, log.crash))
     # The release history knows the exact versions, which a signature for a missing name does not.
     exact = {one.line for one in reasoned if one.from_history}
-    matched = diagnose_signatures(context)
     known = [one for one in matched if not (one.line in exact and one.finding and one.finding.rule in _ABOUT_NAMES)]
     # A file in a cache is no package's, whatever the error about it says.
     caches = list(filter(None, (diagnose_cache(context, failure) for failure in log.failures)))

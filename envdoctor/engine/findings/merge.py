@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from envdoctor.model.causes import Cause, pair_cause
+from envdoctor.model.causes import Cause
 from envdoctor.model.findings import MAX_SUBJECTS, SEVERITIES, Evidence, Finding
 from envdoctor.model.fixes import Fix, Install, Reinstall, Upgrade
 from envdoctor.util.text import unique
@@ -19,38 +19,32 @@ def merge_by_cause(findings: Iterable[Finding]) -> list[Finding]:
     Among equals, the earlier finding leads: checks that read files run before those that read tables.
     """
     findings = list(findings)
-    known = {cause for finding in findings for cause in causes_of(finding)}
-    symptoms = [f for f in findings if (known - set(causes_of(f))).intersection(f.symptom_of)]
+    known = {cause for finding in findings for cause in finding.causes}
+    symptoms = [f for f in findings if (known - set(f.causes)).intersection(f.symptom_of)]
     groups = _group([finding for finding in findings if finding not in symptoms])
     folded: list[list[Finding]] = [[] for _ in groups]
-    group_of = {cause: index for index, group in enumerate(groups) for f in group for cause in causes_of(f)}
+    group_of = {cause: index for index, group in enumerate(groups) for f in group for cause in f.causes}
     for symptom in symptoms:
         index = next((group_of[cause] for cause in symptom.symptom_of if cause in group_of), None)
         if index is None:  # its cause is itself only a symptom
-            index = next((group_of[cause] for cause in causes_of(symptom) if cause in group_of), None)
+            index = next((group_of[cause] for cause in symptom.causes if cause in group_of), None)
         if index is None:
             groups.append([symptom])
             folded.append([])
         else:
             folded[index].append(symptom)
-            for cause in causes_of(symptom):
+            for cause in symptom.causes:
                 group_of.setdefault(cause, index)
     return [_merge(group, its_symptoms) for group, its_symptoms in zip(groups, folded, strict=True)]
-
-
-def causes_of(finding: Finding) -> tuple[Cause, ...]:
-    if finding.causes or len(finding.subjects) != 2:
-        return finding.causes
-    return (pair_cause(*finding.subjects),)
 
 
 def _group(findings: list[Finding]) -> list[list[Finding]]:
     groups: dict[int, list[int]] = {}
     group_of: dict[Cause, int] = {}
     for index, finding in enumerate(findings):
-        joined = {group_of[cause] for cause in causes_of(finding) if cause in group_of}
+        joined = {group_of[cause] for cause in finding.causes if cause in group_of}
         groups[index] = sorted([index, *(member for home in joined for member in groups.pop(home))])
-        group_of.update((cause, index) for member in groups[index] for cause in causes_of(findings[member]))
+        group_of.update((cause, index) for member in groups[index] for cause in findings[member].causes)
     return [[findings[member] for member in members] for members in sorted(groups.values())]
 
 
@@ -73,7 +67,7 @@ def _merge(group: list[Finding], symptoms: list[Finding]) -> Finding:
         fix=_best_fix(ranked) or _best_fix(symptoms),
         location=next((finding.location for finding in members if finding.location), None),
         sources=unique(source for finding in members for source in finding.sources),
-        causes=unique(cause for finding in members for cause in causes_of(finding)),
+        causes=unique(cause for finding in members for cause in finding.causes),
         modules=unique(m for f in errors for m in f.modules) if all(f.modules for f in errors) else (),
         unmet=unique(one for finding in members for one in finding.unmet),
         declared=all(finding.declared for finding in members),

@@ -10,7 +10,6 @@ from envdoctor.data.project import UnmetLine, applicable
 from envdoctor.data.requirements import stand_ins
 from envdoctor.engine.checks.metadata.project import RULE, describe, first_unmet, go_back
 from envdoctor.engine.findings.fold_pins import shortened
-from envdoctor.engine.findings.merge import causes_of
 from envdoctor.model.causes import files_cause
 from envdoctor.model.findings import MAX_SUBJECTS, PROJECT, Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix, Install, Upgrade
@@ -51,7 +50,7 @@ def _line_for(name: str, unmet: Mapping[str, UnmetLine]) -> UnmetLine | None:
 
 def _explains(unmet: UnmetLine, name: str, finding: Finding) -> bool:
     """Return whether installing what the line asks for is likely to end the failure of the subject `name`."""
-    line, causes = unmet.line, causes_of(finding)
+    line, causes = unmet.line, finding.causes
     if finding.severity == "note":
         return False
     actions = finding.fix.actions if finding.fix else ()

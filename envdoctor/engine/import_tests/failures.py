@@ -8,6 +8,7 @@ from functools import cached_property
 
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.verdict import analyse_log
+from envdoctor.model.causes import pair_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix, Upgrade
 from envdoctor.model.import_tests import FailedImport
@@ -121,7 +122,8 @@ def _plain_finding(test: FailedTest) -> Finding:
     else:
         summary = f"Upgrade {culprit}, or downgrade its dependencies to versions released around the same date."
         fix = Fix(summary, (Upgrade(culprit),))
-    return Finding("import-failed", "error", subjects, f"{what} {how}{where}.", fix=fix)
+    causes = (pair_cause(*subjects),) if len(subjects) == 2 else ()
+    return Finding("import-failed", "error", subjects, f"{what} {how}{where}.", fix=fix, causes=causes)
 
 
 def _with_real_subjects(test: FailedTest, finding: Finding) -> Finding:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from envdoctor.engine.explain.verdict import GPU_SUBJECTS
 from envdoctor.engine.import_tests.failures import FailedTest
-from envdoctor.model.causes import Cause, files_cause, pair_cause
+from envdoctor.model.causes import Cause, files_cause
 from envdoctor.model.findings import PROJECT, SEVERITIES, Finding
 from envdoctor.model.import_tests import FailedImport
 from envdoctor.model.snapshot import Snapshot
@@ -100,7 +100,6 @@ def confirmed(finding: Finding, observed: Finding) -> Finding:
 
 def _linked(finding: Finding, observed: Finding) -> tuple[Finding, Finding]:
     """Give both a common cause, so that merging joins them. The fix comes from the files."""
-    own = finding.causes or ((pair_cause(*finding.subjects),) if len(finding.subjects) == 2 else ())
-    causes = own or (Cause("import-test", (finding.rule, finding.message)),)
+    causes = finding.causes or (Cause("import-test", (finding.rule, finding.message)),)
     fix = finding.fix if finding.fix and finding.fix.actions else observed.fix
     return replace(finding, causes=causes), replace(observed, causes=causes, fix=fix)

@@ -31,6 +31,7 @@ def jax_versions(snapshot: Snapshot) -> Iterator[Finding]:
             ("jaxlib", "jax"),
             f"import jax will fail: {jax.label} accepts jaxlib{accepted}, and {jaxlib.label} is installed.",
             fix=Fix(f"Install jaxlib{accepted}.", (Install("jaxlib", accepted),), alternatives=(same,)),
+            causes=(pair_cause("jaxlib", "jax"),),
             modules=("jax",),
         )
     for plugin in filter(None, map(snapshot.package, cuda_plugins(snapshot)[:1])):
@@ -43,6 +44,7 @@ def jax_versions(snapshot: Snapshot) -> Iterator[Finding]:
                 (plugin.key, "jaxlib"),
                 f"JAX will not use the GPU kernels of {plugin.label}: it must have the version of {jaxlib.label}.",
                 fix=Fix(f"Install {plugin.key} {library}.", tuple(Install(name, f"=={library}") for name in names)),
+                causes=(pair_cause(plugin.key, "jaxlib"),),
             )
 
 

@@ -38,6 +38,7 @@ def requires_python(snapshot: Snapshot) -> Iterator[Finding]:
                 (package.key, "python"),
                 f"{package.label} requires Python {wanted}, but this is {snapshot.interpreter.version}.",
                 fix=Fix(f"Install a release of {package.key} that supports this Python.", move.actions),
+                causes=(pair_cause(package.key, "python"),),
                 declared=True,
             )
 

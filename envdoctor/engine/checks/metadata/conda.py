@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from envdoctor.data.conda_names import pip_name
 from envdoctor.engine.checks.metadata.unmet import unmet_requirement, upgrade
+from envdoctor.model.causes import pair_cause
 from envdoctor.model.findings import Evidence, Finding, Skipped, UnmetRequirement
 from envdoctor.model.fixes import Fix, Install
 from envdoctor.model.packages import Package
@@ -105,6 +106,7 @@ def _virtual(required_by: Package, spec: MatchSpec, required: bool, snapshot: Sn
         (required_by.key, subject),
         message,
         fix=Fix("Create the environment again on this machine, so that conda picks builds that fit it."),
+        causes=(pair_cause(required_by.key, subject),),
         declared=True,
         unmet=(UnmetRequirement(required_by.key, subject, message),),
     )
