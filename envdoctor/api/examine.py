@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from envdoctor.model.findings import Skipped
 from envdoctor.model.import_tests import ImportTestOptions
@@ -18,6 +19,9 @@ from envdoctor.targets.options import TargetOptions
 from envdoctor.targets.recognise import open_target
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
+
+if TYPE_CHECKING:
+    from envdoctor.data.needs import NeedRow
 
 
 def _silent(step: str) -> None:
@@ -43,6 +47,7 @@ class Request:
     build: BuildOptions = BuildOptions()  # for a Dockerfile
     smoke: bool = False  # --smoke
     toolchain: bool = False  # probe it though nothing is known to need it
+    rules: tuple[str, ...] = ()  # folders of a team's rules, which may add needs
 
 
 def examine(request: Request) -> Snapshot:
@@ -87,7 +92,7 @@ def _examine(request: Request) -> Snapshot:
     runs = "--imports" if request.imports else "--smoke" if request.smoke else None
     with open_target(request.target, TargetOptions(request.python, request.platform, request.build)) as opened:
         if isinstance(opened, Snapshot) and opened.image and opened.image.dockerfile and not runs:
-            return _with_program(opened, request.program or opened.image.dockerfile.program)
+            return _with_program(opened, request.program or opened.image.dockerfile.program, request.rules)
         if isinstance(opened, Snapshot):
             if request.program or runs:
                 flag = "--for" if request.program else runs
@@ -109,11 +114,20 @@ def _examine(request: Request) -> Snapshot:
             import_tests=tests,
             cache=request.cache,
             toolchain=request.toolchain,
+            team_needs=_team_needs(request.rules),
             temporary=bool(request.changed_files),
         )
 
 
-def _with_program(snapshot: Snapshot, program: str | None) -> Snapshot:
+def _team_needs(folders: tuple[str, ...]) -> tuple[NeedRow, ...]:
+    if not folders:
+        return ()
+    from envdoctor.engine.rules.catalog import load_catalog
+
+    return load_catalog(folders).needs
+
+
+def _with_program(snapshot: Snapshot, program: str | None, rules: tuple[str, ...]) -> Snapshot:
     """Return a Dockerfile's snapshot with the needs of the script that its image runs."""
     if snapshot.needs is not None:  # a stored snapshot, whose paths are another machine's
         return snapshot
@@ -121,7 +135,7 @@ def _with_program(snapshot: Snapshot, program: str | None) -> Snapshot:
 
     if program and not os.path.isfile(program):
         raise InputError(f"--for {program}: with a Dockerfile, this must be a script in the build context")
-    return with_needs(snapshot, LocalView(), program and portable(program), portable(os.curdir))
+    return with_needs(snapshot, LocalView(), program and portable(program), portable(os.curdir), _team_needs(rules))
 
 
 def _read_output(output: str, status: int | None) -> LogFacts:

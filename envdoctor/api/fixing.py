@@ -62,7 +62,7 @@ class _Doctor:
     settings: Settings
 
     def examine(self, python: str, layer: Layer, program: str | None) -> Snapshot:
-        return examine(Request(python, program=program, changed_files=layer))
+        return examine(Request(python, program=program, changed_files=layer, rules=self.settings.rules))
 
     def check(self, snapshot: Snapshot) -> Report:
         return check_snapshot(snapshot, self.settings)
@@ -213,11 +213,11 @@ def _examine(request: FixRequest) -> tuple[FixRequest, Snapshot]:
         request = replace(request, target=target or command.python, options=options, argv=argv)
         if command.program and not request.options.program and command.folder == ".":
             try:
-                snapshot = examine(Request(request.target, program=command.program))
+                snapshot = examine(Request(request.target, program=command.program, rules=request.settings.rules))
                 return replace(request, options=replace(request.options, program=command.program)), snapshot
             except InputError:
                 pass
-    return request, examine(Request(request.target, program=request.options.program))
+    return request, examine(Request(request.target, program=request.options.program, rules=request.settings.rules))
 
 
 def _in_target(argv: Sequence[str], target: str | None) -> list[str]:

@@ -78,8 +78,8 @@ def check(
     Called from a script, it checks what that script imports, unless `everything` is set.
     """
     chosen = os.fspath(program) if program else None if everything else calling_program()
-    snapshot = _this_interpreter(chosen, imports, smoke)
     found = load_settings()
+    snapshot = _this_interpreter(chosen, imports, smoke, found.rules)
     machines = (WantedMachine("", driver and str(driver), gpu),) if driver or gpu else ()
     settings = replace(found, machines=machines, require_gpu=require_gpu or found.require_gpu)
     return Result(check_snapshot(snapshot, settings))
@@ -99,9 +99,13 @@ def explain(failure: BaseException | str | None = None) -> Result:
     return Result(explain_text(log, _this_interpreter()))
 
 
-def _this_interpreter(program: str | None = None, imports: bool = False, smoke: bool = False) -> Snapshot:
+def _this_interpreter(
+    program: str | None = None, imports: bool = False, smoke: bool = False, rules: tuple[str, ...] = ()
+) -> Snapshot:
     kernel = "ipykernel" in sys.modules
-    snapshot = examine(Request(sys.executable, program=program, imports=imports, smoke=smoke, kernel=kernel))
+    snapshot = examine(
+        Request(sys.executable, program=program, imports=imports, smoke=smoke, kernel=kernel, rules=rules)
+    )
     return replace(snapshot, interpreter=replace(snapshot.interpreter, stale=stale_modules(snapshot)))
 
 

@@ -43,7 +43,13 @@ def run(args: argparse.Namespace) -> int:
         if args.install or args.resolve:
             return check_after_install(args, target, settings)
         snapshot = examine_target(
-            args, target, program=args.program, imports=args.imports, smoke=args.smoke, timeout=args.timeout
+            args,
+            target,
+            program=args.program,
+            imports=args.imports,
+            smoke=args.smoke,
+            timeout=args.timeout,
+            rules=settings.rules,
         )
         report = check_snapshot(snapshot, settings, cache=not args.no_cache)
         if not args.no_cache and is_here(target, snapshot):

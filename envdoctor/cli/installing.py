@@ -42,7 +42,7 @@ def check_after_install(args: argparse.Namespace, target: str | None, settings: 
         with progress_line() as progress:
             progress("resolving and downloading")
             return check_resolved_image(image, args.python, settings, replace(options, program=None))
-    snapshot = None if args.resolve else examine_target(args, target, program=args.program)
+    snapshot = None if args.resolve else examine_target(args, target, program=args.program, rules=settings.rules)
     with progress_line() as progress:
         progress("resolving and downloading")
         if snapshot:

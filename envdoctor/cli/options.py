@@ -60,7 +60,8 @@ def examine_target(
     imports: bool = False,
     smoke: bool = False,
     timeout: float | None = None,
+    rules: tuple[str, ...] = (),
 ) -> Snapshot:
     with progress_line() as progress:
         request = replace(target_request(args, target), program=program, imports=imports, progress=progress)
-        return examine(replace(request, smoke=smoke, timeout=timeout))
+        return examine(replace(request, smoke=smoke, timeout=timeout, rules=rules))

@@ -67,7 +67,7 @@ def _check(argv: list[str], args: argparse.Namespace) -> tuple[Report | None, Se
     try:
         here = replace(load_settings(), machines=())  # the command runs on this one
         command = _command(argv, args)
-        snapshot = _examine(argv[0], command, args)
+        snapshot = _examine(argv[0], command, args, here.rules)
         # A shell script may activate another environment, so its success says nothing of this one.
         sure = is_here(args.env, snapshot) if args.env else bool(command and command.python)
         return check_snapshot(snapshot, here), replace(here, remember=here.remember and sure)
@@ -88,9 +88,9 @@ def _command(argv: list[str], args: argparse.Namespace) -> Command | None:
         raise
 
 
-def _examine(name: str, command: Command | None, args: argparse.Namespace) -> Snapshot:
+def _examine(name: str, command: Command | None, args: argparse.Namespace, rules: tuple[str, ...]) -> Snapshot:
     if command is None:
-        return examine(Request(args.env, smoke=args.smoke))
+        return examine(Request(args.env, smoke=args.smoke, rules=rules))
     if args.fail_on and not (args.env or command.python):
         _say(f"{name} does not show which Python it runs, so this shell's is checked (--env names another)")
     with progress_line() as progress:
@@ -100,6 +100,7 @@ def _examine(name: str, command: Command | None, args: argparse.Namespace) -> Sn
             variables=command.variables,
             folder=command.folder,
             smoke=args.smoke,
+            rules=rules,
         )
         if command.program:
             with contextlib.suppress(InputError):  # Python will say so itself if there is no such program

@@ -9,6 +9,7 @@ from functools import partial
 from envdoctor.engine.checks import (
     Check,
     calls,
+    compilers,
     frameworks,
     gpu,
     image,
@@ -47,6 +48,7 @@ CHECKS = (
     *native.CHECKS,
     *gpu.CHECKS,
     *frameworks.CHECKS,
+    *compilers.CHECKS,
     *limits.CHECKS,
     *image.CHECKS,
     kernels.kernel_mismatch,

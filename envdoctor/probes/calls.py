@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from envdoctor.data.needs import need_rows
+from envdoctor.data.needs import NeedRow
 from envdoctor.model.files import is_within
 from envdoctor.model.findings import PROJECT, Skipped
 from envdoctor.model.needs import CallFacts
@@ -20,6 +20,7 @@ class CallSetting(NamedTuple):
 
     editable: list[str]
     standalone: list[str]  # compiled packages that use no other
+    needs: tuple[NeedRow, ...]
 
 
 def call_setting(context: Context) -> CallSetting:
@@ -31,6 +32,7 @@ def call_setting(context: Context) -> CallSetting:
             for key, one in installed.items()
             if installed.keys().isdisjoint(one.package.all_dependencies) and _is_compiled(context, one)
         ],
+        context.needs,
     )
 
 
@@ -49,7 +51,7 @@ def probe_calls(analysis: ImportAnalysis, setting: CallSetting) -> CallFacts | N
         return module.owner in setting.editable and project is not None and is_within(module.spec.path, project)
 
     def find() -> CallFacts:
-        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), need_rows())
+        return find_call_faults(imports, analysis.programs, is_project, set(setting.standalone), setting.needs)
 
     skipped: list[Skipped] = []
     faults = guarded("calls", find, None, skipped)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 
 from envdoctor.binary.binaries import Binaries
+from envdoctor.data.needs import NeedRow
 from envdoctor.model.findings import Skipped
 from envdoctor.model.machine import Machine
 from envdoctor.model.system import Interpreter, System
@@ -23,6 +24,7 @@ class Context:
     skipped: list[Skipped]  # a probe appends what it could not examine
     builtins: frozenset[str] | None = None  # modules compiled into the interpreter, if it could be asked
     cache: bool = False
+    needs: tuple[NeedRow, ...] = ()  # the rows by which calls need something of the machine
 
     @cached_property
     def records(self) -> Records:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from envdoctor.data.needs import NeedRow
 from envdoctor.model.findings import Skipped
 from envdoctor.model.gpu import Build
 from envdoctor.model.imports import ImportFacts, Reach, Root
@@ -38,12 +39,13 @@ def probe_installed(
     program: str | None,
     progress: Callable[[str], None],
     cache: bool,
+    needs: tuple[NeedRow, ...],
 ) -> Installed:
     """Only its own sections of the snapshot are filled."""
     skipped: list[Skipped] = []
     progress("reading the packages")
     inventory = guarded("packages", lambda: probe_packages(machine, interpreter, skipped), Inventory(()), skipped)
-    context = Context(machine, interpreter, system, inventory, skipped, builtins, cache)
+    context = Context(machine, interpreter, system, inventory, skipped, builtins, cache, needs)
     with closing(context.records) as records:
         records.use_workers(usable_cpus() - 1 if machine.live else 0, everything=not program)
         files = guarded("files", lambda: probe_integrity(context), None, skipped)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from envdoctor.data.prebuilt import may_need_building
 from envdoctor.model.files import is_within
@@ -34,6 +35,9 @@ from envdoctor.skips import guarded
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.text import listed
 
+if TYPE_CHECKING:
+    from envdoctor.data.needs import NeedRow
+
 
 def collect(
     machine: Machine,
@@ -44,6 +48,7 @@ def collect(
     cache: bool = False,
     temporary: bool = False,
     toolchain: bool = False,
+    team_needs: tuple[NeedRow, ...] = (),
 ) -> Snapshot:
     """The interpreter, the system and the driver are asked afresh every time. Only the slow probes are cached.
 
@@ -69,10 +74,11 @@ def collect(
 
         variables = TrackingVariables(machine.variables, view.asked["variable"])
         watched = replace(machine, view=view, variables=variables)
+        rows = (*need_rows(), *team_needs)
         with _without_gc():
-            result = probe_installed(watched, interpreter, system, builtins, program, progress, cache)
+            result = probe_installed(watched, interpreter, system, builtins, program, progress, cache, rows)
             found = replace(result.snapshot, skipped=(*result.snapshot.skipped, *_unreadable(view, interpreter)))
-            found = replace(found, needs=(*(found.needs or ()), *ordinary_needs(need_rows(), found, variables.get)))
+            found = replace(found, needs=(*(found.needs or ()), *ordinary_needs(rows, found, variables.get)))
             # Neither the cache nor a printed command may hold credentials.
             result = replace(result, snapshot=map_texts(found, hide_url_credentials))
             return replace(result, variables=watched_variables(view, result, interpreter))
@@ -80,7 +86,7 @@ def collect(
     crashed = any(item.crashed for item in skipped)
     if own_entry and (machine.live or machine.foreign) and not crashed:
         key = (interpreter, system.os, system.machine, system.libc, sorted(builtins or ()), machine.project, program)
-        installed = cached(machine, key, view, probe)
+        installed = cached(machine, (*key, *team_needs), view, probe)
     else:
         installed = probe()
     found = installed.snapshot

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
-from envdoctor.data.needs import need_rows, ordinary_needs
+from envdoctor.data.needs import NeedRow, need_rows, ordinary_needs
 from envdoctor.model.files import FileView, is_within
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.needs import Need
@@ -22,14 +22,17 @@ class _EveryName(frozenset[str]):
         return True
 
 
-def with_needs(snapshot: Snapshot, view: FileView, path: str | None, project: str) -> Snapshot:
+def with_needs(
+    snapshot: Snapshot, view: FileView, path: str | None, project: str, team_needs: tuple[NeedRow, ...] = ()
+) -> Snapshot:
     """Return the snapshot with the ordinary needs of its packages, and those of the script at `path`."""
-    own = _program_needs(snapshot, view, path) if path else ()
-    ordinary = ordinary_needs(need_rows(), snapshot, snapshot.system.variable)
+    rows = (*need_rows(), *team_needs)
+    own = _program_needs(snapshot, view, path, rows) if path else ()
+    ordinary = ordinary_needs(rows, snapshot, snapshot.system.variable)
     return replace(snapshot, needs=(*own, *ordinary), project=project if path else None)
 
 
-def _program_needs(snapshot: Snapshot, view: FileView, path: str) -> tuple[Need, ...]:
+def _program_needs(snapshot: Snapshot, view: FileView, path: str, rows: tuple[NeedRow, ...]) -> tuple[Need, ...]:
     from envdoctor.probes.calls import CallSetting, probe_calls  # most Dockerfiles name no script
     from envdoctor.probes.imports import RECURSION_LIMIT
     from envdoctor.probes.imports.scripts import read_script
@@ -58,7 +61,7 @@ def _program_needs(snapshot: Snapshot, view: FileView, path: str) -> tuple[Need,
             analysis.add_script(read_script(analysis, posixpath.basename(path), path, essential=False))
         except ValueError as error:
             skip(f"{posixpath.basename(path)} was not followed: {error}")
-        calls = probe_calls(analysis, CallSetting([], []))
+        calls = probe_calls(analysis, CallSetting([], [], rows))
         return calls.needs if calls else ()
 
     return run_deep(follow, RECURSION_LIMIT)

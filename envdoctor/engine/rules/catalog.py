@@ -12,6 +12,7 @@ from envdoctor.engine.rules.rule import Rule
 from envdoctor.util.toml import parse_toml
 
 if TYPE_CHECKING:
+    from envdoctor.data.needs import NeedRow
     from envdoctor.engine.rules.signatures import Signature
 
 
@@ -22,9 +23,11 @@ class Catalog(Mapping[str, Rule]):
     healthy environment needs none of those.
     """
 
-    def __init__(self, user_rules: Mapping[str, Rule], signatures: Sequence[Signature] = ()) -> None:
+    def __init__(
+        self, user_rules: Mapping[str, Rule], signatures: Sequence[Signature] = (), needs: Sequence[NeedRow] = ()
+    ) -> None:
         self._user_rules = user_rules
-        self.signatures = tuple(signatures)  # the team's own
+        self.signatures, self.needs = tuple(signatures), tuple(needs)  # the team's own
 
     def __getitem__(self, name: str) -> Rule:
         if name in self._user_rules:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from envdoctor.data.needs import NeedRow, parse_need_rows
 from envdoctor.data.toml_tables import Table
 from envdoctor.engine.rules.conditions import apply_rule
 from envdoctor.engine.rules.examples import example_snapshot
@@ -20,9 +21,12 @@ from envdoctor.util.toml import parse_toml
 MAX_FILE_BYTES = 1024 * 1024
 MAX_ERRORS = 30  # that are shown
 
+TeamRules = tuple[dict[str, Rule], list[Signature], list[NeedRow]]
 
-def load_user_rules(folders: Sequence[str], shipped: Mapping[str, Rule]) -> tuple[dict[str, Rule], list[Signature]]:
-    """Return the rules and the log signatures. A rule may take the place of a shipped TOML rule, by using its id."""
+
+def load_user_rules(folders: Sequence[str], shipped: Mapping[str, Rule]) -> TeamRules:
+    """Return the rules, the log signatures and the needs. A rule with a shipped TOML rule's id takes its place."""
+    needs: list[NeedRow] = []
     signatures: list[Signature] = []
     rules: dict[str, Rule] = {}
     files_by_id: dict[str, Path] = {}
@@ -32,7 +36,9 @@ def load_user_rules(folders: Sequence[str], shipped: Mapping[str, Rule]) -> tupl
         found: list[str] = []
         document = _read(file, found)
         signatures += filter(None, map(parse_signature, Table(document, "", found).tables("signature")))
+        needs += parse_need_rows(Table(document, "", found))
         document.pop("signature", None)
+        document.pop("need", None)
         for prefix, rule in parse_rules(document, file.stem, found).items():
             if any(error.startswith(prefix) for error in found):
                 continue
@@ -49,7 +55,7 @@ def load_user_rules(folders: Sequence[str], shipped: Mapping[str, Rule]) -> tupl
     if errors:
         rest = [f"and {len(errors) - MAX_ERRORS} more"] if len(errors) > MAX_ERRORS else []
         raise InputError(" | ".join([*errors[:MAX_ERRORS], *rest]))
-    return rules, signatures
+    return rules, signatures, needs
 
 
 def _rule_files(folder: Path) -> list[Path]:

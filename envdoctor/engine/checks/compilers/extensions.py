@@ -70,8 +70,9 @@ def _host_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: 
         return
     headers = (*_includes(need, "cpp"), *_includes(need, "cuda"))
     with_headers = any(name.startswith(("torch/", "ATen/")) for name in headers) or builder == "deepspeed"
-    if with_headers and builder != "setup.py" and not need.argument("extra_ldflags"):
-        yield from host.library_faults(snapshot, toolchain, who, tool)
+    streams = "iostream" in headers or builder == "deepspeed"
+    if (with_headers or streams) and builder != "setup.py" and not need.argument("extra_ldflags"):
+        yield from host.library_faults(snapshot, toolchain, who, tool, streams=streams)
     if not any("-std" in flag for flag in need.values("extra_compile_args")):
         yield from host.standard_faults(snapshot, "an extension", tool, with_headers=with_headers)
     is_module = need.argument("is_python_module") is None or need.constant("is_python_module") == "True"

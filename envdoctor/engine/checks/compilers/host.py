@@ -81,8 +81,10 @@ def standard_faults(snapshot: Snapshot, who: str, tool: Tool | None, *, with_hea
         yield fault("compiler-version", ("compiler", "torch"), message, error, fix)
 
 
-def library_faults(snapshot: Snapshot, toolchain: Toolchain, who: str, tool: Tool | None) -> Iterator[Fault]:
-    """Yield that what gcc compiles with torch's headers needs a later libstdc++ than the program has loaded."""
+def library_faults(
+    snapshot: Snapshot, toolchain: Toolchain, who: str, tool: Tool | None, *, streams: bool = True
+) -> Iterator[Fault]:
+    """Yield that gcc's code needs a later libstdc++ than is loaded: surely, if it includes the `streams`."""
     needed = compiler_table("libstdcxx")["iostream"]
     if not (tool and tool.family == "gcc" and numbers(tool.version) >= (needed["gcc"],) and tool.path):
         return
@@ -98,7 +100,8 @@ def library_faults(snapshot: Snapshot, toolchain: Toolchain, who: str, tool: Too
         fix = cures.compiler_cure(snapshot, cpp=True, fits=lambda major: major <= newest, wanted=f"={newest}")
     message = f"{who} compiles with gcc {tool.version}, whose code needs a later libstdc++ than {old[0].path}"
     error = f"version `GLIBCXX_3.4.{needed['library']}' not found"
-    when = None if old == libraries else "that libstdc++ is the first to be loaded"
+    when = None if streams else "the sources include <iostream>"
+    when = when if old == libraries else "that libstdc++ is the first to be loaded"
     yield fault("compiler-version", ("compiler", "libstdc++"), message, error, fix, when=when)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envdoctor.engine.checks import Check, compilers
+from envdoctor.engine.checks import Check
 from envdoctor.engine.checks.frameworks.gates import jax_versions, version_gates
 from envdoctor.engine.checks.frameworks.incomplete import only_in_name
 from envdoctor.engine.checks.frameworks.mixtures import conda_channels, conflicting_variants, mixed_nvidia_wheels
@@ -26,5 +26,4 @@ CHECKS: tuple[Check, ...] = (
     mixed_nvidia_wheels,
     conflicting_variants,
     conda_channels,
-    *compilers.CHECKS,
 )

@@ -304,3 +304,16 @@ def test_numba_takes_any_folder_that_it_can_write_to(machine):
     assert machine.check(source) == []
     machine.set(XDG_CACHE_HOME=machine.root / "bin/ninja")
     assert machine.check(source) == [("compile-cache", "error", "NUMBA_CACHE_DIR", "build-cache")]
+
+
+def test_a_teams_rules_add_needs(machine, doctor, check):
+    page = (Path(__file__).parents[4] / "docs/writing-rules.md").read_text()
+    row = page[page.index("[[need]]") :].partition("```")[0]
+    write_files(".", {"team/needs.toml": row, "broken/needs.toml": row.replace('"triton"', '"tritium"')})
+    machine.env.install("fastops", "2.0", {"fastops.py": "def attention(backend=None): pass"})
+    machine.remove("bin/gcc")
+    source = "import fastops\nfastops.attention()"
+    assert machine.check(source) == []
+    assert brief(check("--for", "main.py", "--rules", "team")) == [("missing-compiler", "error", "compiler")]
+    assert machine.check(source.replace("()", "(backend='eager')"), "--rules", "team") == []
+    assert "need[0].needs: expected one of" in " ".join(doctor("check", machine.env, "--rules", "broken").err.split())
