@@ -19,7 +19,11 @@ def combine(steps: Sequence[Step], limits: Limits) -> Plan:
     changes = _merged(changes_in(steps), limits.snapshot)
     moving = {change.name for change in changes if change.moves}
     installs = [change for change in changes if change.verb == "install" and not change.conda]
-    kept = limits.to_keep(installs, moving) if installs else {}
+    snapshot = limits.snapshot
+    outgrown = {
+        name for one in installs for name, needed in one.requires if satisfies(snapshot.version(name), needed) is False
+    }
+    kept = limits.to_keep(installs, moving | outgrown) if installs else {}
     # pip runs after conda, and must not undo what conda has just installed.
     reached = limits.reach([change.name for change in installs])
     kept |= {c.name: c.specifier for c in changes if c.conda and c.moves and c.specifier and c.name in reached}

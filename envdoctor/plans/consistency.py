@@ -29,6 +29,7 @@ class Consistency:
         self._limits, self._snapshot = limits, limits.snapshot
         self._earlier, self._cascade, self._doubts = earlier, cascade, doubts
         self._changes: list[Change] = []
+        self._outgrown: set[str] = set()  # the packages that a new release makes the resolver replace
         self._dependents: set[str] = set()  # the packages that move only to make way
 
     def complete(self, changes: Sequence[Change]) -> list[Change]:
@@ -76,7 +77,8 @@ class Consistency:
         movable = (
             package.manager == "pip" and package.key != "torch" and not private_source(package.key, self._snapshot)
         )
-        if not (self._cascade and movable):
+        # One that others have outgrown is the odd one out, and goes before they do.
+        if not (movable and (self._cascade or self._limits.unmet_on(package.key, self._moving))):
             raise Refused(str(constraint))
         # Its metadata does not show the conflict, so the resolver would leave it as it is.
         specifier = f">{package.python_version}".partition("+")[0] if constraint.abi else ""
@@ -97,7 +99,7 @@ class Consistency:
 
     def _binding(self, change: Change, *, met: bool) -> list[Constraint]:
         """Return the constraints on it. conda's solver looks after conda's packages, but knows nothing of pip's."""
-        found = (self._limits.met_on if met else self._limits.on)(change.name, self._moving)
+        found = (self._limits.met_on if met else self._limits.on)(change.name, self._moving | self._outgrown)
         return [one for one in found if not (change.conda and one.required_by.manager == "conda")]
 
     def _exact(self, change: Change) -> Change:
@@ -188,6 +190,7 @@ class Consistency:
                     self._changes[planned] = replace(other, specifier=ranges.intersect(other.specifier, specifier))
             elif package and name not in self._moving and satisfies(package.python_version, specifier) is False:
                 lower = not ranges.overlap(specifier, f">{package.python_version}".partition("+")[0])
+                self._outgrown.add(name)
                 if lower or self._disturbs(name, specifier):
                     conda = package.name if package.manager == "conda" else None
                     index = self._index(package)

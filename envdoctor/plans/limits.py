@@ -36,6 +36,7 @@ class Constraint(NamedTuple):
 class Limits:
     def __init__(self, snapshot: Snapshot, *, move_pins: bool = False) -> None:
         self.snapshot, self.move_pins = snapshot, move_pins
+        self._known_followers: dict[frozenset[str], set[str]] = {}
 
     @cached_property
     def pins(self) -> dict[str, str]:
@@ -72,8 +73,13 @@ class Limits:
     def on(self, name: str, moving: Collection[str] = ()) -> list[Constraint]:
         """Return the constraints of the packages that stay as they are. One whose marker may hold is respected."""
         found = [Constraint(name, one.specifier, one.required_by) for one in self._dependencies if one.name == name]
+        followers = self._followers(frozenset(moving))
+        found = [one for one in found if one.required_by.key not in followers]
         found += self._numpy_abi if name == "numpy" else []
         return [one for one in found if one.required_by.key not in (name, *moving) and ranges.is_valid(one.specifier)]
+
+    def unmet_on(self, name: str, moving: Collection[str] = ()) -> list[Constraint]:
+        return [one for one in self.on(name, moving) if satisfies(self.snapshot.version(name), one.specifier) is False]
 
     def met_on(self, name: str, moving: Collection[str] = ()) -> list[Constraint]:
         """Return those that hold now. One that is broken already is no worse off after a change."""
@@ -147,6 +153,19 @@ class Limits:
             for package in users
             if (release := installed_release(package)) and built_for_numpy_1(release, package.dependencies)
         ]
+
+    def _followers(self, moving: frozenset[str]) -> set[str]:
+        """Return the packages that only the moving ones need. The resolver moves them along, or they are left over."""
+        if moving not in self._known_followers:
+            needers: dict[str, set[str]] = {}
+            for one in self._dependencies:
+                needers.setdefault(one.name, set()).add(one.required_by.key)
+            free = {name for name in self.reach(moving) if name not in self.declared and name not in self.held}
+            found = set(moving)
+            while more := {name for name in free - found if needers[name] - {name} <= found}:
+                found |= more
+            self._known_followers[moving] = found
+        return self._known_followers[moving]
 
     def _direct(self, names: Collection[str]) -> list[str]:
         return sorted({one.name for one in self._dependencies if one.required_by.key in names})

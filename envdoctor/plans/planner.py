@@ -15,26 +15,59 @@ from envdoctor.plans.copies import only_in
 from envdoctor.plans.errors import Refused
 from envdoctor.plans.limits import Limits
 from envdoctor.plans.options import Option, options
+from envdoctor.plans.releases import history_of
 from envdoctor.plans.steps import steps_of
-from envdoctor.specs.versions import normalize
+from envdoctor.specs import ranges
+from envdoctor.specs.versions import normalize, satisfies
 from envdoctor.util.text import listed, unique
 
 MAX_PARTS = 40  # of folded requirements; whoever has more should create the environment again
+
+
+def _if_there_is_one(step: Step) -> Step:
+    """Turn an upgrade to a release that may not exist into one that cannot fail: others share its command."""
+    if not isinstance(step, Change) or step.conda or not step.package or history_of(step.package):
+        return step
+    version = (step.package.python_version or "").partition("+")[0]
+    return replace(step, specifier=f">={version}", upgrade=True) if step.specifier == f">{version}" else step
 
 
 class Planner:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot = snapshot
         self._limits = Limits(snapshot)
-        self._steps: list[Step] = []
+        self._parts: list[list[Step]] = []  # the steps of each fix that is planned
 
     def commands(self) -> tuple[str, ...]:
         """Return the commands of all the fixes that were planned."""
-        return self._write(self._steps)
+        parts = list(self._parts)
+        for part in self._parts:
+            if self._is_overtaken(part, [step for other in parts if other is not part for step in other]):
+                parts = [other for other in parts if other is not part]
+        steps = [step for part in parts for step in part]
+        together = len({change.name for change in changes_in(steps) if change.verb == "install"}) > 1
+        return self._write([_if_there_is_one(step) for step in steps] if together else steps)
+
+    @property
+    def _steps(self) -> list[Step]:
+        return [step for part in self._parts for step in part]
+
+    def _is_overtaken(self, part: list[Step], others: list[Step]) -> bool:
+        """Return whether a fix only meets the requirements of releases that other fixes replace."""
+        snapshot, (first, *_) = self._snapshot, part
+        if not isinstance(first, Change) or first.verb != "install" or first.index or first.conda:
+            return False
+        installs = (one for one in changes_in(others) if one.verb == "install" and not one.conda)
+        replaced = {one.name for one in installs if satisfies(snapshot.version(one.name), one.specifier) is False}
+        unmet = self._limits.unmet_on(first.name)
+        own = any(ranges.includes(one.specifier, first.specifier) for one in unmet)
+        declared = first.name in self._limits.declared
+        return own and not declared and not self._limits.unmet_on(first.name, replaced - {first.name})
 
     def plan(self, fix: Fix, causes: Sequence[Cause] = (), *, planned: bool) -> Fix:
         """Return the fix with its plan and commands. If `planned`, later fixes must agree with it."""
         steps: list[Step] = []
+        parts: list[list[Step]] = []
         remarks = []
         summary = fix.summary
         for part in fix.parts[:MAX_PARTS] or (fix,):
@@ -45,11 +78,12 @@ class Planner:
                 remarks.append(f"{left} command is given: {refusal}.")
             else:
                 steps += more
+                parts += [more] if more else []
                 summary = summary if fix.parts else words
         if len(fix.parts) > MAX_PARTS:
             remarks.append(f"The commands cover the first {MAX_PARTS}; check again afterwards.")
         if planned:
-            self._steps += steps
+            self._parts += parts
         remarks += self._remarks(steps)
         plan = combine(steps, self._limits) if steps else None
         commands = write_commands(plan, self._snapshot) if plan else ()

@@ -64,8 +64,19 @@ def candidates(change: Change, snapshot: Snapshot, doubts: list[str] | None) -> 
         reason = f"{change.package.label} was its latest release on {history.date}"
         if (date.fromisoformat(history.date) - date.fromisoformat(history.latest.date)).days > DAYS_UNTIL_ABANDONED:
             raise Refused(f"{change.package.label}, from {history.latest.date[:4]}, has no later release")
+        if snapshot.origin == "live" and doubts is not None:
+            raise Refused(f"{reason}, and 'envdoctor fix' can ask the index for a later one")
         doubt(reason, doubts)
     return []
+
+
+def is_uninstallable(name: str, specifier: str, snapshot: Snapshot) -> bool:
+    """Return whether the history shows that no release in the range can be installed here."""
+    try:
+        candidates(Change("install", name, specifier=specifier if ranges.is_valid(specifier) else ""), snapshot, [])
+    except Refused:
+        return True
+    return False
 
 
 def _is_numerical(change: Change, release: Release, snapshot: Snapshot) -> bool:

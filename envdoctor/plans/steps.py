@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from envdoctor.data.frameworks import is_core
+from envdoctor.data.project import applicable, is_met
 from envdoctor.model.fixes import Action, Change, Command, Reinstall, Remove, Run, Step, Upgrade, changes_in
 from envdoctor.model.packages import Package
 from envdoctor.model.project import ProjectFile
@@ -15,6 +16,7 @@ from envdoctor.plans.copies import conda_record, shadowed_copy, shadows_environm
 from envdoctor.plans.errors import Refused
 from envdoctor.plans.limits import Limits
 from envdoctor.plans.moves import Move, PackageAction, companions, move_of
+from envdoctor.plans.releases import history_of, is_uninstallable
 from envdoctor.plans.sources import origin_of, private_source
 from envdoctor.plans.torch_builds import COMPANIONS, index_for, index_of_version, irreplaceable_torch
 from envdoctor.specs import ranges
@@ -38,7 +40,8 @@ def steps_of(actions: Sequence[Action], limits: Limits) -> list[Step]:
 def _declared_in(move: Move, name: str, limits: Limits) -> ProjectFile | None:
     """Return the project's file whose own install would make this change."""
     snapshot = limits.snapshot
-    if snapshot.origin != "live" or move.index or move.extras:
+    has_just_failed = snapshot.log is not None and snapshot.log.install is not None
+    if snapshot.origin != "live" or has_just_failed or move.index or move.extras:
         return None
     lines = [line for line in limits.declared.get(name, ()) if ranges.is_valid(line.specifier)]
     for file in sorted(snapshot.project_files, key=lambda file: file.format != "lock"):
@@ -47,7 +50,8 @@ def _declared_in(move: Move, name: str, limits: Limits) -> ProjectFile | None:
         installs = any(line.kind != "constraint" and not line.conda for line in own)
         is_unmet = not snapshot.has(name) or satisfies(snapshot.version(name), wanted) is False
         if installs and is_unmet and ranges.includes(move.specifier, wanted):
-            return file
+            others = (line for line in applicable(file, snapshot) if not is_met(line, snapshot) and not line.url)
+            return None if any(is_uninstallable(one.name, one.specifier, snapshot) for one in others) else file
     return None
 
 
@@ -97,8 +101,18 @@ def _reinstallation(name: str, package: Package | None, rebuild: bool, snapshot:
     index = index_of_version(version) if name in ("torch", *COMPANIONS) else None
     if package and package.manager == "pip" and "+" in (version or "") and not (index or package.url):
         raise Refused(f"{package.label} is not on the default index, so install it from where it came")
+    if rebuild and package and package.manager == "pip" and not package.url and _lacks_source(package):
+        raise Refused(f"the index has no source archive of {package.label}, so build it from its repository")
     specifier = f"=={version}" if parse_version(version) else ""
     return Change("reinstall", name, package, specifier, index=index, conda=_conda_name(package), rebuild=rebuild)
+
+
+def _lacks_source(package: Package) -> bool:
+    """Frameworks publish only wheels, and a development version was never published."""
+    version, history = parse_version(package.python_version), history_of(package)
+    unlisted = history and version and version < history.latest.parsed and not history.release(package.python_version)
+    is_framework = is_core(package.key, or_part=True) or package.key in COMPANIONS
+    return is_framework or bool(version and (version.is_devrelease or (unlisted and not version.is_prerelease)))
 
 
 def _installation(move: Move, package: Package | None, limits: Limits) -> list[Step]:

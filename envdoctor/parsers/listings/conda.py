@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envdoctor.data.conda_names import renamed_distribution
+from envdoctor.data.conda_names import pip_name, renamed_distribution
+from envdoctor.data.history import package_history
 from envdoctor.model.packages import CondaRecord, Package
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.facts import Facts, Rank
@@ -22,7 +23,7 @@ from envdoctor.parsers.listings.requirements import (
     public_url,
 )
 from envdoctor.parsers.listings.yaml import Scalar, parse_yaml
-from envdoctor.specs.versions import normalize
+from envdoctor.specs.versions import normalize, numbers
 
 _PYTHON_BUILD = re.compile(r"(?<![a-z])(?:pypy|py)(?:\d|h|_|$)")
 _EXPORTED = re.compile(rf"(?:- )?(?:(\S{{1,200}})::)?({NAME})==?(\d[\w.+!]*|[a-z]\w*)=([\w.+]+)")
@@ -145,7 +146,11 @@ def _from_spec(spec: str) -> Package | None:
         return None
     channel, name, operator, wanted = found.groups()
     exact = re.fullmatch(r"(\d[\w.+!]*)(?:[= ](\S+))?", wanted or "") if operator in (None, "=", "==") else None
-    if exact:
+    # To conda, `=2` means any 2.x. That matters where the history can tell which release it would take.
+    parts = len(numbers(exact[1])) if exact and operator == "=" and not exact[2] else 3
+    if parts < 3 and name != "python" and package_history(pip_name(name) if parts == 1 else normalize(name)):
+        wanted += ".*"
+    elif exact:
         build = exact[2] if exact[2] and "*" not in exact[2] else None
         return conda_package(name, exact[1], _record(build, channel))
     constraint = f"{operator or ''}{wanted}".replace(" ", "") if wanted else None

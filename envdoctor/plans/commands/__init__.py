@@ -13,7 +13,7 @@ from envdoctor.plans.commands.pip import (
     removal_commands,
 )
 from envdoctor.plans.commands.projects import add_command, restore_command
-from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands.shell import REDACTED, Shell
 from envdoctor.plans.commands.system import system_commands, variable_commands
 from envdoctor.plans.errors import Refused
 from envdoctor.util.text import printable
@@ -64,6 +64,8 @@ def write_commands(plan: Plan, snapshot: Snapshot) -> tuple[str, ...]:
     ]
     if any(printable(line) != line for line in lines):
         raise Refused("a name in it has a control character, which cannot be pasted safely")
+    if any(map(REDACTED.search, lines)):
+        raise Refused("it needs a path that the report has hidden")
     return tuple(lines)
 
 

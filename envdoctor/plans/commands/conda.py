@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from envdoctor.model.fixes import Change
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands.shell import Shell, known
 from envdoctor.plans.errors import Refused
 from envdoctor.specs import ranges
 from envdoctor.specs.conda import parse_spec
@@ -38,7 +38,7 @@ def conda_command(verb: str, prefix: str | None, snapshot: Snapshot, first: Sequ
 
 
 def pixi_project(snapshot: Snapshot, shell: Shell) -> list[str]:
-    project = snapshot.interpreter.managed_project
+    project = known(snapshot.interpreter.managed_project)
     return ["--manifest-path", shell.path(project)] if project else []
 
 
@@ -64,7 +64,8 @@ def _conda(
     by_verb: Mapping[str, list[Change]], constraints: Mapping[str, str], snapshot: Snapshot, shell: Shell
 ) -> Iterator[list[str]]:
     interpreter = snapshot.interpreter
-    prefix = shell.path(interpreter.prefix) if interpreter.prefix and snapshot.origin in ("live", "image") else None
+    prefix = known(interpreter.prefix) if snapshot.origin in ("live", "image") else None
+    prefix = prefix and shell.path(prefix)
     if removed := by_verb["remove"]:
         yield [*conda_command("remove", prefix, snapshot), *(change.conda or "" for change in removed)]
     if again := by_verb["reinstall"]:

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from envdoctor.model.fixes import Change
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands.shell import Shell, known
 from envdoctor.plans.errors import Refused
 from envdoctor.plans.torch_builds import COMPANIONS, index_of_version, variant_of
 from envdoctor.specs import ranges
@@ -37,7 +37,7 @@ class Installer:
 
 def installer_for(snapshot: Snapshot, shell: Shell) -> Installer:
     interpreter = snapshot.interpreter
-    python = interpreter.executable if snapshot.origin == "live" or shell.dockerfile else None
+    python = known(interpreter.executable) if snapshot.origin == "live" or shell.dockerfile else None
     # uv sees only the environment's own folder, and would install a second copy of what is inherited.
     inherits = any(package.place in ("base", "user-site") for package in snapshot.active.values())
     uv = interpreter.manager == "uv" or (interpreter.has_pip is False and "uv" in interpreter.tools)

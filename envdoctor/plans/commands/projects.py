@@ -10,7 +10,7 @@ from envdoctor.model.project import ProjectFile
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.conda import pixi_environment, pixi_feature, pixi_project
 from envdoctor.plans.commands.pip import Installer, requirement_of
-from envdoctor.plans.commands.shell import Shell
+from envdoctor.plans.commands.shell import Shell, known
 from envdoctor.plans.torch_builds import irreplaceable_torch
 
 # Each tool's command that installs what the lock file has and removes nothing else, and the one that adds to it.
@@ -28,7 +28,7 @@ def restore_command(file: ProjectFile, installer: Installer, snapshot: Snapshot,
     if irreplaceable_torch(snapshot):
         return None  # installing the whole file could replace it
     if file.format == "requirements":
-        path = posixpath.join(snapshot.project or "", file.path)
+        path = posixpath.join(known(snapshot.project) or "", file.path)
         return shell.run(installer.command("install", "-r", shell.path(path)))
     if file.tool != snapshot.interpreter.manager or file.tool not in _VERBS or not _is_locked(snapshot):
         return None
@@ -59,14 +59,19 @@ def _is_locked(snapshot: Snapshot) -> bool:
 def _project_command(verb: Sequence[str], arguments: Sequence[str], snapshot: Snapshot, shell: Shell) -> str:
     """Return a command of the environment's project tool that works from any folder."""
     interpreter = snapshot.interpreter
-    tool, project = interpreter.manager or "", interpreter.managed_project
+    tool, project = interpreter.manager or "", known(interpreter.managed_project)
     folder = shell.path(project) if project and snapshot.origin != "listing" else None
     option = {"uv": "--project", "poetry": "-C", "pdm": "-p"}.get(tool)
     options = pixi_project(snapshot, shell) if tool == "pixi" else [option, folder] if option and folder else []
     variables = []
     # Poetry and Pipenv prefer whichever environment is active to the project's own.
     active = snapshot.system.variable("VIRTUAL_ENV") or snapshot.system.variable("CONDA_PREFIX")
-    if tool in ("poetry", "pipenv") and interpreter.prefix and active not in (None, "", interpreter.prefix):
+    if (
+        tool in ("poetry", "pipenv")
+        and interpreter.prefix
+        and known(interpreter.prefix)
+        and active not in (None, "", interpreter.prefix)
+    ):
         variables.append(("VIRTUAL_ENV", shell.path(interpreter.prefix)))
     if tool == "pipenv" and folder:
         variables.append(("PIPENV_PIPFILE", shell.path(f"{project}/Pipfile")))

@@ -10,6 +10,13 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.errors import Refused
 from envdoctor.util.records import frozen
 
+REDACTED = re.compile(r"<(?:home|host|user\d*)>")
+
+
+def known(path: str | None) -> str | None:
+    """Return a path unless a report has hidden a name in it. The reader's own environment and folder then serve."""
+    return None if path is None or REDACTED.search(path) else path
+
 
 @frozen
 class Shell:
