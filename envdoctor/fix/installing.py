@@ -17,6 +17,7 @@ from envdoctor.fix.resolve.resolver import Changes, not_available
 from envdoctor.fix.resolve.wanted import Wanted
 from envdoctor.fix.search.pins import loosened
 from envdoctor.fix.search.trials import Trial
+from envdoctor.fix.source_builds import passed_over, verdict, with_obstacles
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix
@@ -43,7 +44,8 @@ def preview(space: Workspace, wanted: Wanted) -> tuple[Report, Changes]:
         moves = _moves(space, wanted)
         space.trials.resolver.find_source_dependencies(moves)
         changes = space.trials.resolver.plain_install(moves)
-        return space.checks.report(changes, space.options.program), changes
+        report = space.checks.report(changes, space.options.program)
+        return replace(report, findings=(*report.findings, *passed_over(space, moves, changes))), changes
     except Impossible as error:
         return Report(space.snapshot, (_cannot_install(space, moves, error),)), ()
 
@@ -137,7 +139,7 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
     Raises the error again if the requirements are not to blame for it.
     """
     if isinstance(error, InstallerError) and (build := failed_build(error)):
-        return _failed_build(space, build, error)
+        return with_obstacles(space, build.package or "", _failed_build(space, build, error))
     if isinstance(error, InstallerError) and not (not_available(error) or _CONFLICT.search(str(error))):
         raise error
     python = ".".join(map(str, numbers(space.snapshot.interpreter.version)[:2]))
@@ -159,6 +161,7 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
             "error",
             (move.name, "python"),
             message,
+            evidence=(verdict(space, move.name),),
             fix=Fix(summary[0].upper() + summary[1:], python=span),
         )
     subjects = tuple(move.name for move in named or [m for m in moves if m.name in str(error)] or moves)[:5]

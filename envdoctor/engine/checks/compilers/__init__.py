@@ -13,9 +13,13 @@ from envdoctor.engine.checks.compilers.installed import nvcc_version
 from envdoctor.engine.frameworks.builds import framework_builds
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixes import Fix, SetVariable
-from envdoctor.model.needs import Need
+from envdoctor.model.needs import Argument, Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.toolchain import Toolchain
+
+# The build of a package with CUDA sources. Such a setup.py chooses its architectures itself.
+_GIVEN = {"builder": "setup.py", "sources": "kernels.cu", "extra_compile_args": "-arch"}
+SETUP_PY = Need("extension", "torch", arguments=tuple(Argument(name, (value,)) for name, value in _GIVEN.items()))
 
 _JUDGES: dict[str, Callable[[Snapshot, Toolchain, Need], Iterator[Fault]]] = {
     "inductor": kernels.inductor_faults,

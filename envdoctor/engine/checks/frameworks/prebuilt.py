@@ -8,19 +8,16 @@ from dataclasses import replace
 from envdoctor.data.prebuilt import PrebuiltRow, prebuilt_rows
 from envdoctor.data.wheels import torch_releases
 from envdoctor.engine.accelerators import cuda
-from envdoctor.engine.checks.compilers import faults_of
+from envdoctor.engine.checks.compilers import SETUP_PY, faults_of
 from envdoctor.engine.frameworks.base import FrameworkBuild, is_x86
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.engine.frameworks.torch_releases import fitting_wheels, supports_python, variant_name
 from envdoctor.model.causes import Cause, pair_cause
 from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix, Install, Reinstall, Remove, Upgrade
-from envdoctor.model.needs import Argument, Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import dotted, numbers, satisfies
-
-_SETUP_PY = Need("extension", "torch", arguments=(Argument("builder", ("setup.py",)), Argument("sources", ("a.cu",))))
 
 
 def source_builds(snapshot: Snapshot) -> Iterator[Finding]:
@@ -121,7 +118,7 @@ def _building(name: str, torch: FrameworkBuild, wanted: str, snapshot: Snapshot)
     here = f"torch {dotted(torch.release[:2])}, {torch.platform}" + (f" and Python {python}" if python else "")
     yield Evidence("wheel", f"none of {name}{wanted} is known for {here}, so installing it starts a long build")
     if torch.build.cuda and snapshot.toolchain and snapshot.toolchain.toolkits is not None:
-        faults = [one.finding.message for one in faults_of(snapshot, _SETUP_PY) if not one.when]
+        faults = [one.finding.message for one in faults_of(snapshot, SETUP_PY) if not one.when]
         yield Evidence("build", f"it will fail here: {faults[0]}" if faults else "nothing was found that would stop it")
     series = [row for row in torch_releases() if supports_python(row, snapshot)]
     place = sum(numbers(row.torch)[:2] < torch.release[:2] for row in series)
