@@ -231,8 +231,7 @@ class ImportSystem:
             own
             or may_check_version
             or module.altered
-            or module.loads_libraries
-            or (summary.imports_folder and module.owner != STDLIB)
+            or ((summary.loads_early or summary.imports_folder) and module.owner != STDLIB)
         )
 
     def _load_failure(self, module: Module) -> Raised | None:

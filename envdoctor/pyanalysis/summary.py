@@ -58,6 +58,7 @@ class ModuleSummary(NamedTuple):
     extends_path: bool  # an old-style namespace package, with parts in several entries of `sys.path`
     modifies_import_state: bool  # it may change `sys.modules`, `sys.path` or `sys.meta_path`
     loads_libraries: bool  # it may load a shared library itself, as with ctypes
+    loads_early: bool  # it may do so before one of its imports, so the order must be worked out
     imports_folder: bool  # it may import the files that it finds in a folder, as registries do
     suspect_syntax: bool  # something looks like syntax that this Python lacks
     suspect_types: bool  # something looks like `int | None` or `list[int]`, and this Python is too old for it

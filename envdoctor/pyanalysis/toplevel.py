@@ -23,6 +23,7 @@ from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.hooks import lazy_modules, numpy
 from envdoctor.pyanalysis.imports import IMPORT_FUNCTIONS, IMPORTERS, ImportingFrame
 from envdoctor.pyanalysis.modules import Edge, Export, Failures, Module, Namespace, Raised
+from envdoctor.pyanalysis.scan.top_level import LOADER
 from envdoctor.pyanalysis.syntax import FunctionNode, bindings, is_generator, last_name, parse, uses_name
 from envdoctor.pyanalysis.unsupported import too_new
 from envdoctor.pyanalysis.values import (
@@ -38,7 +39,7 @@ from envdoctor.pyanalysis.values import (
     unknown_from,
 )
 
-_LOADER = re.compile(r"(?i)cdll|windll|load_?library|find_library|dlopen|add_dll_directory")
+_LOADER = re.compile(LOADER)
 # Callees that take `__name__` without adding names to the module.
 _HARMLESS_WITH_NAME = re.compile(r"log|version|distribution|warn|tester|format|tracer|files|resource|error", re.I)
 _NEWER_TYPES = ("list", "dict", "set", "frozenset", "tuple", "type")

@@ -20,6 +20,7 @@ from envdoctor.probes.libraries.loader_calls import parse_sources
 from envdoctor.probes.libraries.replay import Replay
 from envdoctor.probes.system.search_paths import search_path, system_folders
 from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
+from envdoctor.pyanalysis.scan.calling import reachable_code
 from envdoctor.skips import skip
 
 MAX_SIBLINGS = 40  # a binding's package is small; in a larger folder only __init__.py is read
@@ -56,12 +57,10 @@ class _System:
     def absent_library(self, step: NativeStep) -> str | None:
         """Return the library without which importing this module, or the modules that use it, must fail."""
         source = read_text(self._machine.view, step.path) or ""
-        trees = parse_sources(step.path, [source]) if _SEARCHES.search(source) else []
-        if not trees:
+        if not _SEARCHES.search(source):
             return None
-        self._searcher = None
         try:
-            names = absent_libraries(step.path, trees[0], self) or self._absent_for_users(step, trees[0])
+            names = self._absent(step.path, source) or self._absent_for_users(step, source)
         except (BudgetExceeded, RecursionError):
             skip(f"{step.path} is too long to follow, so the system libraries that it needs were not checked")
             return None
@@ -86,24 +85,26 @@ class _System:
     def sibling(self, name: str) -> ast.Module | None:
         return self._searcher[1] if self._searcher and name == self._searcher[0] else None
 
-    def _absent_for_users(self, step: NativeStep, tree: ast.Module) -> list[str]:
+    def _absent(self, path: str, source: str, searcher: tuple[str, str] | None = None) -> list[str]:
+        """Follow a module's import, if that can lead to a search in its own code or in that of the named sibling."""
+        sources = [reachable_code(source)]
+        sources += [reachable_code(searcher[1], user=sources[0])] if searcher else []
+        trees = parse_sources(path, sources) if _SEARCHES.search(sources[-1]) else []
+        self._searcher = (searcher[0], trees[-1]) if searcher and trees else None
+        return absent_libraries(path, trees[0], self) if trees else []
+
+    def _absent_for_users(self, step: NativeStep, searching: str) -> list[str]:
         """The module may only define the search. It is imported for certain, so by one of those that name it."""
         package, _, name = step.module.rpartition(".")
         folder, view = posixpath.dirname(step.path), self._machine.view
         if not package or step.path.endswith("/__init__.py"):
             return []
         files = sorted(file for file in entries(view, folder) if file.endswith(".py") and file != f"{name}.py")
-        self._searcher, found = (name, tree), []
+        found = []
         for file in files if len(files) <= MAX_SIBLINGS else ["__init__.py"]:
             source = read_text(view, f"{folder}/{file}") or ""
             if re.search(rf"(?m)^(from|import) .*\b{name}\b", source):
-                found.append(
-                    [
-                        lib
-                        for one in parse_sources(file, [source])
-                        for lib in absent_libraries(f"{folder}/{file}", one, self)
-                    ]
-                )
+                found.append(self._absent(f"{folder}/{file}", source, (name, searching)))
                 if file == "__init__.py" or not found[-1]:  # it runs first, and alone decides
                     return found[-1]
         return found[0] if found else []

@@ -15,6 +15,7 @@ from envdoctor.probes.libraries.dll_calls import DllCalls, dll_calls
 from envdoctor.probes.libraries.extensions import is_extension
 from envdoctor.probes.libraries.index import LibraryIndex, is_vendored, stem
 from envdoctor.probes.libraries.loader_calls import LOADERS, loader_calls, parse_sources
+from envdoctor.pyanalysis.scan.calling import reachable_code
 from envdoctor.skips import skip
 from envdoctor.util.records import frozen
 
@@ -70,6 +71,9 @@ class CtypesReader:
         patterns = [pattern for pattern in re.findall(_PATTERN, source) if self._dependency_library(pattern, owner)]
         # Parsing is what costs, so only files that name something installed are parsed.
         suspect = sets_flags or patterns or len(entries) == 1 or any(_is_named(entry, words) for entry in entries)
+        if suspect and not windows:
+            sources = [reachable_code(one, user=other) for one, other in zip(sources, [*sources[1:], ""], strict=True)]
+            suspect = sets_flags or any(re.search(_CALL, text) for text in sources)
         trees = parse_sources(path, sources) if suspect or windows else []
         calls, dlls = (
             dll_calls(index.context, path, trees) if windows else (loader_calls(path, trees, system), DllCalls())

@@ -25,14 +25,22 @@ def used_names(node: ast.AST) -> Iterator[tuple[str, bool]]:
         elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             yield node.target.id, False
             waiting.append((node.value, True))
-        else:
+        elif not isinstance(node, ast.Constant):
             read = _only_read(node)
-            waiting += ((child, child in read) for child in ast.iter_child_nodes(node))
+            for field in node._fields:  # twice as quick as `ast.iter_child_nodes`
+                value = getattr(node, field, None)
+                for child in value if type(value) is list else (value,):
+                    if isinstance(child, ast.AST) and child._fields:
+                        waiting.append((child, child in read))
 
 
 def _only_read(node: ast.AST) -> list[ast.expr]:
     """Return the parts of the node whose own value it leaves as it is, and does not pass on."""
     match node:
+        case ast.Attribute(value, name) if name in READING_METHODS:
+            return [value]
+        case ast.Call(function, arguments) if last_name(function) in _READING_FUNCTIONS:
+            return arguments
         case ast.Compare(left, _, others):
             return [left, *others]
         case ast.BinOp(left, _, right):
@@ -43,8 +51,4 @@ def _only_read(node: ast.AST) -> list[ast.expr]:
             return [value]
         case ast.If(value) | ast.While(value) | ast.IfExp(value) | ast.UnaryOp(operand=value):
             return [value]
-        case ast.Attribute(value, name) if name in READING_METHODS:
-            return [value]
-        case ast.Call(function, arguments) if last_name(function) in _READING_FUNCTIONS:
-            return arguments
     return []

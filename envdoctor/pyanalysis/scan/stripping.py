@@ -16,7 +16,7 @@ _COMMENT_OR_STRING = re.compile(
 )
 _PARENTHESES = rb"\([^()]*+(?:\([^()]*+(?:\([^()]*+\)[^()]*+)*+\)[^()]*+)*+\)"
 _BODY = rb"(?:\n\2[ \t][^\n]*+|\n[ \t]*+(?:#[^\n]*+|(?=\n)))*+"  # every deeper, comment or blank line
-_FUNCTION = possessive(rb"(\n([ \t]*+)(?:async )?def \w++ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*+" + _BODY)
+FUNCTION = possessive(rb"(\n([ \t]*+)(?:async )?def \w++ ?" + _PARENTHESES + rb"[^:]{0,999}:)[^\n]*+" + _BODY)
 _METHOD_OR_OUTERMOST = possessive(
     rb"(\n((?=def )| ++(?=def \w+\(\s*(?:self|cls)\b))def \w++%b[^:\n]{0,200}:)(?=\n)(%b)" % (_PARENTHESES, _BODY)
 )
@@ -28,7 +28,7 @@ _COMMENT_LINE = re.compile(rb"\n[ \t]*#[^\n]*")
 
 def top_level_text(code: bytes) -> str:
     """Remove function bodies and comment lines from the result of `without_long_strings`. It starts with a newline."""
-    parts = _FUNCTION.split(b"\n" + code)
+    parts = FUNCTION.split(b"\n" + code)
     parts[2::3] = [b" pass"] * (len(parts) // 3)
     return _COMMENT_LINE.sub(b"", b"".join(parts)).decode("utf-8", "replace")
 

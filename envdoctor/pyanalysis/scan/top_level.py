@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from envdoctor.pyanalysis.scan.calling import first_call
 from envdoctor.pyanalysis.scan.features import may_be_unsupported
 from envdoctor.pyanalysis.scan.stripping import top_level_text, without_long_strings
 from envdoctor.pyanalysis.summary import Block, ImportStatement, ModuleSummary
@@ -31,6 +32,8 @@ _WORD = re.compile(r"\w+")
 _DLL_CALL = re.compile(rb"DLL\(")
 _DL_CALL = re.compile(rb"dl(?:open|(?<=_dl)l_directory)")
 _LIBRARY_CALL = re.compile(rb"oad(?:_op)?_?[lL]ibrary\(|find_library\(")
+LOADER = r"(?i)cdll|windll|load_?library|find_library|dlopen|add_dll_directory"  # in the name of a function
+_IMPORTER = re.compile(rb"import_module|__import__")
 _IMPORT_STATE = re.compile(rb"sys\.(?:modules|path|meta_path)")
 _LISTS_FOLDER = re.compile(rb"listdir\(|scandir\(|iterdir\(|glob\(|iter_modules\(|walk_packages\(")
 _CALLS_IMPORTER = re.compile(r"\n[\w. =]*import_?(?:all|sub|mod|pack|plug)\w*\(.*__(?:file|path|name|package)__")
@@ -61,7 +64,8 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
         mentions_lazy_loader="LazyLoader(" in text,
         extends_path="extend_path" in text or "declare_namespace" in text,
         modifies_import_state=bool(_IMPORT_STATE.search(code)) or "addsitedir(" in text,
-        loads_libraries=_loads_library(code),
+        loads_libraries=(loads := _loads_library(code)),
+        loads_early=loads and _loads_before_an_import(code, text),
         imports_folder=_imports_folder(code, text),
         suspect_syntax=may_be_unsupported(code, text, version),
         suspect_types=_has_newer_types(text, version),
@@ -120,14 +124,19 @@ def _loads_library(code: bytes) -> bool:
     return bool(_DLL_CALL.search(code) or _DL_CALL.search(code) or (b"ibrary(" in code and _LIBRARY_CALL.search(code)))
 
 
+def _loads_before_an_import(code: bytes, text: str) -> bool:
+    start = first_call(code, text, re.compile(LOADER.encode()))
+    return start is not None and "import" in text[start:]
+
+
 def _imports_folder(code: bytes, text: str) -> bool:
     """Whether it lists a folder and imports by name, or tells a function such as `import_submodules` where it is."""
     if not ("__file__" in text or "__path__" in text or "(__name__" in text):
         return False
+    if "import_" in text and _CALLS_IMPORTER.search(text):
+        return True
     imports_by_name = b"import_module(" in code or b"__import__(" in code
-    return bool(imports_by_name and _LISTS_FOLDER.search(code)) or (
-        "import_" in text and bool(_CALLS_IMPORTER.search(text))
-    )
+    return bool(imports_by_name and _LISTS_FOLDER.search(code)) and first_call(code, text, _IMPORTER) is not None
 
 
 def _has_newer_types(text: str, version: tuple[int, ...]) -> bool:
