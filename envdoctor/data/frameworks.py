@@ -37,7 +37,6 @@ class TorchFamily:
     bring_companions: tuple[str, ...]
     applications: tuple[str, ...]
     compilers: tuple[str, ...]
-    toolboxes: tuple[str, ...]
 
     def is_variant(self, local_version: str | None) -> bool:
         """Return whether this local version, such as `cu124`, names one of PyTorch's indexes."""
@@ -50,6 +49,22 @@ class TorchFamily:
         """Return the local version of the wheels on this index, or `None` if the index is not PyTorch's."""
         base, _, variant = (index or "").rstrip("/").rpartition("/")
         return variant if base == self.index and self.is_variant(variant) else None
+
+
+@frozen
+class Gate:
+    """A row of `[[gates]]` in `tables/frameworks.toml`."""
+
+    packages: tuple[str, ...]
+    file: str
+    on: tuple[str, ...]
+    minimum: tuple[str, ...]
+    maximum: tuple[str, ...] = ()
+    compared: str | None = None
+
+
+def gates() -> list[Gate]:
+    return [decode(Gate, row) for row in table("frameworks")["gates"]]
 
 
 @cache

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.data.distributions import import_name
-from envdoctor.data.frameworks import torch_family
+from envdoctor.data.frameworks import Gate, gates
 from envdoctor.model.needs import Argument, Need
 from envdoctor.probes.builds.reading import constant, files_of
 from envdoctor.probes.context import Context
@@ -17,20 +17,23 @@ Ranges = tuple[tuple[str, str], ...]
 
 
 def version_gates(context: Context) -> Iterator[tuple[str, Ranges]]:
-    if files := files_of(context, ["jax"]):
-        source = files.text("jax/version.py")
-        least = constant(source, "_minimum_jaxlib_version")
-        own = constant(source, "_version") or constant(source, "__version__")
-        if parse_version(least) and parse_version(own):
-            yield "jax", (("jaxlib", f">={least},<={own}"),)
-    if files := files_of(context, ["tensorflow-probability"]):
-        least = constant(files.text("tensorflow_probability/python/__init__.py"), "required_tensorflow_version")
-        if parse_version(least):
-            yield files.key, (("tensorflow", f">={least}"),)
-    for name in torch_family().toolboxes:
-        module = import_name(name)
-        if (files := files_of(context, [name])) and (ranges := _toolbox(files.text(f"{module}/__init__.py"))):
-            yield name, ranges
+    for gate in gates():
+        for files in filter(None, (files_of(context, [name]) for name in gate.packages)):
+            source = files.text(gate.file.format(module=import_name(files.key)))
+            if ranges := tuple((name, found) for name in gate.on if (found := _accepted(gate, name, source))):
+                yield files.key, ranges
+
+
+def _accepted(gate: Gate, name: str, source: str) -> str | None:
+    def version(spellings: tuple[str, ...]) -> str | None:
+        values = (constant(source, one.format(name=name, NAME=name.upper())) for one in spellings)
+        return next(filter(parse_version, values), None)
+
+    least, most = version(gate.minimum), version(gate.maximum)
+    compared = re.search(gate.compared.format(name=name), source) if gate.compared else None
+    if not least or (gate.maximum and not most) or (gate.compared and not compared):
+        return None
+    return f">={least},{compared[1] if compared else '<='}{most}" if most else f">={least}"
 
 
 def with_minimum(context: Context, need: Need) -> Need:
@@ -42,14 +45,3 @@ def with_minimum(context: Context, need: Need) -> Need:
     least = constant(files.text(path), name)
     others = (one for one in need.arguments if one.name != "minimum")
     return replace(need, arguments=(*others, *([Argument("minimum", (least,))] if least else [])))
-
-
-def _toolbox(source: str) -> Ranges:
-    ranges = []
-    for name in ("mmcv", "mmengine", "mmdet") if "assert" in source else ():
-        least = constant(source, f"{name}_minimum_version") or constant(source, f"{name.upper()}_MIN")
-        most = constant(source, f"{name}_maximum_version") or constant(source, f"{name.upper()}_MAX")
-        below = re.search(rf"{name}_version\s*(<=?)\s*(?:digit_version\()?{name}_max", source)
-        if below and parse_version(least) and parse_version(most):
-            ranges.append((name, f">={least},{below[1]}{most}"))
-    return tuple(ranges)

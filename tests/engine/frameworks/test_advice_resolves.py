@@ -1,4 +1,4 @@
-"""Every command that is advised for a machine is given to uv, without installing. Needs uv and the package index.
+"""Every command that is advised for a machine is given to uv, without installing. Needs uv, Python 3.12 and an index.
 
 PyTorch's own index is asked only with ENVDOCTOR_TORCH_INDEX=1.
 """
@@ -7,7 +7,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 from functools import cache
 from itertools import pairwise
 
@@ -32,7 +31,7 @@ MACHINES = [
     ("B200", "580"),
 ]
 on_each_machine = pytest.mark.parametrize(("gpu", "driver"), MACHINES)
-PYTHON = "{}.{}".format(*sys.version_info)
+PYTHON = "3.12"
 
 
 @cache
@@ -89,7 +88,7 @@ def test_the_chosen_builds_resolve_and_fit(doctor, tmp_path, wanted, gpu, driver
 @pytest.fixture(scope="module")
 def serving(tmp_path_factory):
     prefix = tmp_path_factory.mktemp("serving") / "env"
-    subprocess.run(["uv", "venv", "--quiet", "--python", sys.executable, prefix], check=True)
+    subprocess.run(["uv", "venv", "--quiet", "--python", PYTHON, prefix], check=True)
     uv("install", "--python", str(prefix), "vllm==0.36.0")
     yield prefix
     shutil.rmtree(prefix)

@@ -8,12 +8,13 @@ from tests.environments import EXT_SUFFIX, brief, write_files
 from tests.gpu_code import container, library_with
 
 TORCH = """
-from torch import cuda, linalg, nn, special
+from torch import amp, cuda, linalg, nn, special
 def ones(*size, device=None): pass
 """
 MODULES = {
     "torch/__init__.py": TORCH,
     "torch/cuda.py": "import os\ndef is_available(): return 'GPU' in os.environ",
+    "torch/amp.py": "class GradScaler:\n    def __init__(self, device): pass",
     "torch/linalg.py": "def eigh(x): pass",
     "torch/special.py": "def i0e(x): pass",
     "torch/nn.py": "class Conv2d: pass",
@@ -55,6 +56,7 @@ def install_torch(env, cuda, files=()):
         ("torch.ones(1, device='cuda' if torch.cuda.is_available() else 'cpu')", "warning"),
         ("import sys\nif sys.argv[1:]:\n    " + ON_GPU, "warning"),
         ("torch.ones(1)", "warning"),
+        ("torch.amp.GradScaler(device='cuda')", "warning"),  # it switches itself off
     ],
 )
 def test_a_program_that_asks_for_the_gpu_must_get_it(env, machine, check_program, source, severity):
