@@ -35,6 +35,10 @@ STARTUP_FILES = {
                     sys.path.insert(0, folder)
         """
     },
+    "inside a package": {
+        "a.pth": "import sys, os, one; sys.path.insert(0, os.path.join(one.__path__[0], 'in'))",
+        "one/in/x": "",
+    },
     "nix": {"sitecustomize.py": "import os, site\n[*map(site.addsitedir, os.environ['NIX_PYTHONPATH'].split(':'))]"},
 }
 

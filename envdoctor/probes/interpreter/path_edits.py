@@ -86,6 +86,13 @@ class PathEditor(Standalone):
         return kind_of(self.machine.view, self.absolute(path))
 
     def named(self, dotted: str) -> Value:
+        module, _, name = dotted.partition(".")
+        if name in ("__path__", "__file__"):  # of a package beside which the folder to add lies
+            folders = (f"{entry}/{module}" for entry in self.path)
+            if folder := next((one for one in folders if self.kind_of(f"{one}/__init__.py")), None):
+                return (folder,) if name == "__path__" else f"{folder}/__init__.py"
+            portions = tuple(f"{entry}/{module}" for entry in self.path if self.kind_of(f"{entry}/{module}") == "dir")
+            return portions if portions and name == "__path__" else UNKNOWN
         return self._current[0] if dotted == "sys.path" else super().named(dotted)
 
     def set_attribute(self, owner: Value, name: str, value: Value) -> None:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import ast
+import builtins
 
 from envdoctor.model.imports import STDLIB
+from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Class, Foreign, Instance
 from envdoctor.pyanalysis.evaluator.routes import Route
 from envdoctor.pyanalysis.syntax import dotted_name, parse
-from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, join
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, join, options_of
 
 
 def annotated(scope: Scope, annotation: ast.expr | None, receiver: Value = UNKNOWN) -> Value:
@@ -24,7 +26,7 @@ def annotated(scope: Scope, annotation: ast.expr | None, receiver: Value = UNKNO
     if isinstance(annotation, ast.Subscript):
         return _subscripted(scope, annotation, receiver)
     name = dotted_name(annotation)
-    if annotation is None or name is None:
+    if annotation is None or name is None or hasattr(builtins, name):
         return UNKNOWN
     value = receiver if name.rpartition(".")[2] == "Self" else _named(scope, annotation, name)
     cls = value.cls if isinstance(value, Instance) and value is receiver else value
@@ -57,3 +59,10 @@ def _named(scope: Scope, node: ast.expr, name: str) -> Value:
     if isinstance(value, Foreign) and value.module.owner != STDLIB and value.module.name != "typing_extensions":
         return definition_of(scope.walker, value)
     return value
+
+
+def foreign_objects(frame: Frame, value: Value) -> Value:
+    """Return the value as a likely one if it is an object of another package than the frame's, or else UNKNOWN."""
+    objects = [one for one in options_of(value) if one is not None]
+    foreign = all(isinstance(one, Instance) and one.cls.body.module.owner != frame.module.owner for one in objects)
+    return join([value], assumed=True) if objects and foreign else UNKNOWN

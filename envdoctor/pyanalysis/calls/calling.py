@@ -19,6 +19,7 @@ from envdoctor.pyanalysis.calls.members import find_attribute
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Overloads, Partial
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch
 from envdoctor.pyanalysis.evaluator.signatures import Rejection, rejections
+from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
     MISSING,
@@ -160,17 +161,24 @@ def _call_function(frame: Frame, function: Function, arguments: Arguments) -> Va
     return _as_annotated(frame, function, arguments, outcome.value)
 
 
+def _is_foreign(frame: Frame, module: Module) -> bool:
+    """Whether it is another package's than the caller's. Only such a package's objects can surprise the caller."""
+    if frame.walker.is_project(module):
+        return False
+    return frame.in_project or not (frame.resolving or module.owner in (frame.module.owner, STDLIB))
+
+
 def _as_annotated(frame: Frame, function: Function, arguments: Arguments, value: Value) -> Value:
     """Fill in what following a library's function left unknown from its return annotation."""
     known = [one for one in options_of(value) if one is not UNKNOWN and one is not OBJECT and one is not SWITCH]
-    if not frame.in_project or frame.walker.is_project(function.scope.module) or len(known) == len(options_of(value)):
+    if not _is_foreign(frame, function.scope.module) or len(known) == len(options_of(value)):
         return value
     receiver = arguments.positional[0] if arguments.positional else UNKNOWN
     if function.node.returns is None and function.cls:  # an override keeps its base's promise
         inherited = classes.find_member(function.cls, function.node.name, after=function.cls).value
         function = inherited if isinstance(inherited, Function) else function
     promised = annotated(function.scope, function.node.returns, receiver)
-    return value if promised is UNKNOWN else join([*known, promised], assumed=bool(known))
+    return value if promised is UNKNOWN else join([*known, promised], assumed=bool(known) or not frame.in_project)
 
 
 def _is_as_written(function: Function, receiver: Value) -> bool:
@@ -195,13 +203,14 @@ def _call_declared(frame: Frame, functions: tuple[Function, ...], arguments: Arg
         if rejection.kind == "keyword" and all(rejection in answer for answer in answers):
             proven = frame.walker.shims.compiled_code_lacks(functions[0].scope.module, rejection.argument or "")
             _reject(frame, functions[0], [rejection], proven=proven)
-    if not frame.in_project:
+    if not _is_foreign(frame, functions[0].scope.module):
         return UNKNOWN
     receiver = arguments.positional[0] if arguments.positional else UNKNOWN
     fitting = [function for function, answer in zip(functions, answers, strict=True) if not answer]
     values = [annotated(function.scope, function.node.returns, receiver) for function in fitting[:MAX_OVERLOADS]]
     instances = [one for one in values if isinstance(one, Instance)]
-    return instances[0] if len({one.cls for one in instances}) == 1 else UNKNOWN
+    is_one_class = len({one.cls for one in instances}) == 1
+    return join(instances[:1], assumed=not frame.in_project) if is_one_class else UNKNOWN
 
 
 def _call_decorated(frame: Frame, decorated: Decorated, arguments: Arguments) -> Value:
@@ -290,10 +299,10 @@ def _with_first(value: Value, arguments: Arguments) -> Arguments:
 
 
 def _worth_reading(frame: Frame, callee: Foreign, arguments: Arguments) -> bool:
-    """Of a library's calls of compiled or standard code, only those of another package with keywords are checked."""
+    """Of a library's calls of compiled code, only those of another package are checked."""
     if callee.module.owner == STDLIB:
         return bool(arguments.keywords) or (frame.in_project and callee.name[:1].isupper())
-    return frame.in_project or (bool(arguments.keywords) and callee.module.owner != frame.module.owner)
+    return frame.in_project or _is_foreign(frame, callee.module)
 
 
 def _call_unknown(frame: Frame, callee: Value, arguments: Arguments) -> Value:

@@ -7,7 +7,6 @@ import builtins
 from functools import partial
 from typing import Any
 
-from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls.calling import call, claim_mismatches
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.intrinsics import SWITCH_NAME
@@ -145,12 +144,12 @@ def _can_wait(frame: Frame, node: ast.Call, receiver: Value, name: str) -> bool:
     """Whether even looking the callee up, which is most of the cost, can be left until likelier calls are done."""
     if frame.in_project or not name.lstrip("_")[:1].islower() or not frame.walker.is_busy(frame):
         return False
-    if isinstance(receiver, Instance):
-        return True
+    if isinstance(receiver, Instance):  # another package's object may give one whose class matters
+        return receiver.cls.body.module.owner == frame.module.owner
     if all(isinstance(one, ast.Constant) for one in node.args) and not node.keywords:
         return False  # it may be a test of a version
     if isinstance(receiver, Module):
-        return receiver.owner != STDLIB and name in receiver.unconditional_names
+        return receiver.owner == frame.module.owner and name in receiver.unconditional_names
     return receiver is MISSING and not frame.is_local(name) and not hasattr(builtins, name) and name not in PARSERS
 
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import ClassVar
 
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls import managers
+from envdoctor.pyanalysis.calls.annotations import annotated, foreign_objects
 from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.calling import mismatch_of
 from envdoctor.pyanalysis.calls.definitions import define_class, define_function
@@ -18,12 +20,12 @@ from envdoctor.pyanalysis.calls.imported import import_module, import_name
 from envdoctor.pyanalysis.calls.members import set_attribute
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance
 from envdoctor.pyanalysis.containers import DictValue
-from envdoctor.pyanalysis.evaluator.expressions import assign, decide
+from envdoctor.pyanalysis.evaluator.expressions import Verdict, assign, choose, decide
 from envdoctor.pyanalysis.evaluator.frames import Reader
 from envdoctor.pyanalysis.evaluator.signatures import Rejection
 from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, read_if
 from envdoctor.pyanalysis.modules import Module, Raised
-from envdoctor.pyanalysis.syntax import FunctionNode, bound_by
+from envdoctor.pyanalysis.syntax import FunctionNode, bindings, bound_by
 from envdoctor.pyanalysis.values import UNKNOWN, Value, is_switch, join, options_of, unknown_from
 
 
@@ -130,11 +132,46 @@ def _refused_keywords(frame: Frame, node: ast.Raise) -> list[str]:
 
 def _if(frame: Frame, node: ast.If) -> None:
     verdict = decide(frame, node.test)
+    if verdict.holds is None and not frame.is_idle:
+        _undecided_if(frame, node, verdict)
+        return
     outer, frame.test = frame.test, node.test if verdict.holds else None
     try:
         read_if(frame, node, verdict)
     finally:
         frame.test = outer
+
+
+def _undecided_if(frame: Frame, node: ast.If, verdict: Verdict) -> None:
+    """A test of an object's class tells the class in its branch. After the statement, the object is what it was."""
+    name, instance = _tested_class(frame, node.test)
+    before = {one: value for one, value in frame.names.items() if one == name or _holds_instance(value)}
+    exits, outer, frame.test = len(frame.returns) + len(frame.breaks), frame.test, None
+
+    def body() -> None:
+        frame.names.update({name: instance} if name else {})
+        frame.read(node.body)
+
+    try:
+        choose(frame, node.test, verdict, body, partial(frame.read, node.orelse))
+    finally:
+        frame.test = outer
+    if before and len(frame.returns) + len(frame.breaks) == exits:
+        rebound = dict(bindings([node]))
+        frame.names.update({one: value for one, value in before.items() if one not in rebound})
+
+
+def _tested_class(frame: Frame, test: ast.expr) -> tuple[str, Value]:
+    """For `isinstance(x, A)` with another package's class, return the variable and what it is if that holds."""
+    test = test.values[0] if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else test
+    match test:
+        case ast.Call(ast.Name("isinstance"), [ast.Name(name), kind]) if name in frame.names and name != "self":
+            if (
+                f"{name}." in frame.text
+                and (value := foreign_objects(frame, annotated(frame.scope.top, kind))) is not UNKNOWN
+            ):
+                return name, value
+    return "", UNKNOWN
 
 
 class CallFrame(Frame):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from envdoctor.model.files import read_text
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls import calling, definitions
-from envdoctor.pyanalysis.calls.annotations import annotated
+from envdoctor.pyanalysis.calls.annotations import annotated, foreign_objects
 from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.budget import Budget
 from envdoctor.pyanalysis.calls.callbacks import Callbacks
@@ -293,10 +293,18 @@ class Walker:
             frame.shared = frozenset(
                 one.strip() for line in _NONLOCAL.findall(function.text) for one in line.split(",")
             )
-        for one in (*parameters.args, *parameters.kwonlyargs) if frame.in_project else ():
+        for one in (*parameters.args, *parameters.kwonlyargs):
             if one.annotation and frame.names[one.arg] is UNKNOWN:
-                frame.names[one.arg] = annotated(function.scope, one.annotation)
+                frame.names[one.arg] = _promised(frame, one.arg, one.annotation)
         return frame
+
+
+def _promised(frame: Frame, parameter: str, annotation: ast.expr) -> Value:
+    """Return what an unknown argument is annotated to be. In a library, only another package's class matters."""
+    if frame.in_project:
+        return annotated(frame.scope, annotation)
+    is_used = not frame.is_idle and f"{parameter}." in frame.text
+    return foreign_objects(frame, annotated(frame.scope, annotation)) if is_used else UNKNOWN
 
 
 def _may_test_a_version(function: Function, arguments: Arguments) -> bool:

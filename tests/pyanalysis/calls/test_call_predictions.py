@@ -76,6 +76,7 @@ class Table:
     def __init__(self, **columns): self._columns = columns
     def __getattr__(self, name): return self._columns[name]
     def fill(self, value=0): return self
+    def copy(self) -> "Table": return eval("self")
 class Reader:
     def close(self): pass
 def read(chunks=False) -> Table | Reader: return globals()["Reader" if chunks else "Table"](size=1)
@@ -117,6 +118,21 @@ def export():
     import absent_writer
 def old(): return core.gone
 def older(): return core.shimmed
+def padded(table): return table.fill(method="pad")
+def copied(table): return table.copy().fill(method="pad")
+def declared(table: core.Table): return table.fill(method="pad")
+def tested(table):
+    if isinstance(table, core.Table):
+        return table.fill(method="pad")
+def validated(table):
+    if not _VALIDATORS[0](table):
+        print("odd")
+    return table.fill(method="pad")
+_VALIDATORS = [callable]
+class Plot:
+    def __init__(self, table): self.table = table
+    def draw(self): return self.table.fill(method="pad")
+def either(table: core.Table): return table.fill() if isinstance(table, core.Table) else table.gone
 def adaptive(): return core.gone if core.__version__ < "2" else core.pair
 """
 PROGRAM = "import sys, core, front\nOLD = False\ndef main():\n{}\nresult = main()\n"
@@ -159,6 +175,13 @@ CASES = {
     "too many values": ("a, b, c = core.pair()", ERROR),
     "between libraries": ("front.old()", ERROR),
     "between libraries, through **kwargs": ("front.connect()", ERROR),
+    "an argument's class, in a library": ("front.padded(core.Table())", ERROR),
+    "the class of its method's result": ("front.copied(core.Table())", WARNING),
+    "the class that a library declares": ("front.declared(eval('core.Table()'))", WARNING),
+    "the class that a library tests for": ("front.tested(eval('core.Table()'))", WARNING),
+    "an argument's class after a test": ("front.validated(core.Table())", ERROR),
+    "an argument that a library keeps": ("front.Plot(core.Table()).draw()", WARNING),
+    "a branch for another class": ("front.either(core.Table())", []),
     "a path that the argument avoids": ("front.connect(core.Client)", []),
     "a library's version switch": ("front.adaptive()", []),
     "a library's back end": ("front.export()", ERROR),
