@@ -10,7 +10,6 @@ from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Class, Foreign, Instance
-from envdoctor.pyanalysis.evaluator.routes import Route
 from envdoctor.pyanalysis.syntax import dotted_name, parse
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, join, options_of
 
@@ -42,22 +41,21 @@ def _subscripted(scope: Scope, annotation: ast.Subscript, receiver: Value) -> Va
     if head in ("Tuple", "tuple"):
         fixed = not any(isinstance(part, ast.Starred) or getattr(part, "value", 0) is ... for part in parts)
         return join([(UNKNOWN,) * len(parts)], assumed=True) if fixed and len(parts) > 1 else UNKNOWN
-    if head == "NDArray" and (numpy := scope.walker.imports.modules.get("numpy")):  # an alias that NumPy computes
-        cls = definition_of(scope.walker, Foreign(numpy, "ndarray"))
+    if head == "NDArray" and (numpy := scope.sources.imports.modules.get("numpy")):  # an alias that NumPy computes
+        cls = definition_of(scope.sources, Foreign(numpy, "ndarray"))
         return Instance(cls, exact=False) if isinstance(cls, Class) else UNKNOWN
     return annotated(scope, annotation.value, receiver)
 
 
 def _named(scope: Scope, node: ast.expr, name: str) -> Value:
-    frame = scope.walker.frame(scope, Route(quiet=True))
-    frame.resolving = True
+    frame = scope.sources.quiet_frame(scope)
     first = name.partition(".")[0]
     if scope.lookup(first) is MISSING and scope.frame is None:
         frame.names[first] = scope.own(first, type_checking=True)
     value = frame.attempt(lambda: frame.evaluate(node))
     # The standard library's types are mostly abstract.
     if isinstance(value, Foreign) and value.module.owner != STDLIB and value.module.name != "typing_extensions":
-        return definition_of(scope.walker, value)
+        return definition_of(scope.sources, value)
     return value
 
 

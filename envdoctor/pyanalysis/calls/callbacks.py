@@ -6,13 +6,12 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from envdoctor.model.calls import CallFault
 from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.calling import call
 from envdoctor.pyanalysis.calls.failures import Failure
-from envdoctor.pyanalysis.calls.frames import Frame
+from envdoctor.pyanalysis.calls.frames import Frame, Walk
 from envdoctor.pyanalysis.calls.members import find_attribute
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Function, Instance, Partial
@@ -20,9 +19,6 @@ from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.evaluator.signatures import rejections
 from envdoctor.pyanalysis.syntax import dotted_name
 from envdoctor.pyanalysis.values import ANY_ARGUMENTS, MISSING, Arguments, Value, options_of
-
-if TYPE_CHECKING:
-    from envdoctor.pyanalysis.calls.walker import Walker
 
 _IMPLICIT_METHODS = frozenset(
     {"__call__", "__getitem__", "__setitem__", "__len__", "__iter__", "__next__", "__enter__", "__exit__"}
@@ -32,7 +28,7 @@ _Origin = tuple[Route, Site]  # where the function or the object was handed over
 
 
 class Callbacks:
-    def __init__(self, walker: Walker) -> None:
+    def __init__(self, walker: Walk) -> None:
         self._walker = walker
         self._waiting: list[tuple[Value, _Origin]] = []
         self._instances: dict[Class, tuple[Instance, _Origin]] = {}

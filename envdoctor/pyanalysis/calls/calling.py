@@ -132,9 +132,8 @@ def _was_received(frame: Frame, fault: CallFault) -> bool:
 
 def mismatch_of(function: Function, rejection: Rejection, exception: str = "TypeError") -> Mismatch:
     cls, module, name = function.cls, function.scope.module, function.name
-    walker = function.scope.walker
     if cls and cls.generated_init is function:  # the project's dataclass lacks a field because its base does
-        cls = next((one for one in classes.ancestors(cls) if not walker.is_project(one.body.module)), cls)
+        cls = next((one for one in classes.ancestors(cls) if not one.body.sources.is_project(one.body.module)), cls)
         module, name = cls.body.module, f"{cls.name}.__init__"
     kind, argument, given, expected = rejection
     fault = CallFault(kind, exception, "", module.owner, module.name, name, argument, given, expected)

@@ -112,7 +112,7 @@ def _as_class(cls: Class, base: Value) -> Class | None:
     if isinstance(base, Either):  # as Keras has a base for each of its back ends
         cls.guessed = True
         base = next((one for one in base.options if isinstance(one, Class)), UNKNOWN)
-    value = definition_of(cls.body.walker, base) if isinstance(base, Foreign) else base
+    value = definition_of(cls.body.sources, base) if isinstance(base, Foreign) else base
     return value if isinstance(value, Class) else None
 
 
@@ -157,7 +157,7 @@ def _add_fields(cls: Class, fields: dict[str, _Field]) -> bool:
             block.is_parsed or _FIELD.match(block.text) or block.text.lstrip().startswith(("if", "try"))
         ):
             continue
-        cls.body.walker.budget.parse(block)
+        cls.body.sources.budget.parse(block)
         if block.nodes is None:
             return False
         for node in block.nodes:

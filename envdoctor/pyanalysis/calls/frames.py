@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import ast
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from envdoctor.model.calls import CallFault
 from envdoctor.model.findings import PROJECT
 from envdoctor.pyanalysis.calls.failures import MAX_DOUBT, Failure, Mismatch
-from envdoctor.pyanalysis.calls.values import Class, Function
+from envdoctor.pyanalysis.calls.scopes import Scope, Sources
+from envdoctor.pyanalysis.calls.shims import Shims
+from envdoctor.pyanalysis.calls.values import Class, Function, Instance
 from envdoctor.pyanalysis.evaluator import frames
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch, Failed
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
-from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Builtin, Value, stored
-
-if TYPE_CHECKING:
-    from envdoctor.pyanalysis.calls.scopes import Scope
-    from envdoctor.pyanalysis.calls.walker import Walker
+from envdoctor.pyanalysis.importer import ImportSystem
+from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.values import MISSING, Arguments, Builtin, Value, stored
 
 
 class Outcome(NamedTuple):
@@ -25,10 +28,74 @@ class Outcome(NamedTuple):
     failed: Failed = frozenset()
 
 
+class HandedOver(Protocol):
+    """Takes note of what the project hands to other code, which may call it back."""
+
+    def note(self, frame: Frame, value: Value) -> None: ...
+
+    def note_instance(self, frame: Frame, instance: Instance) -> None: ...
+
+    def note_method(self, frame: Frame, name: str) -> None: ...
+
+    def ignoring(self, value: Value) -> AbstractContextManager[None]: ...
+
+
+class CallWatcher(Protocol):
+    """Takes note of the known calls that a program reaches."""
+
+    def note_call(
+        self, frame: Frame, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments, value: Value
+    ) -> Value: ...
+
+    def note_entry(self, frame: Frame, callee: Value) -> None: ...
+
+
+class Walk(Sources):
+    """What the frames of one pass share. `Walker` decides which calls are followed, and when."""
+
+    callbacks: HandedOver
+    needs: CallWatcher
+
+    def __init__(self, imports: ImportSystem, is_project: Callable[[Module], bool]) -> None:
+        super().__init__(imports, is_project)
+        self.shims = Shims(imports)
+        self.found: list[tuple[Failure, Route]] = []
+        self.assigned: set[tuple[Module, str | None]] = set()  # names of modules that other code sets
+        self.supplied: dict[Hashable, bool] = {}  # whether dynamic code could make a missing name
+        self.decorating: list[Class] = []
+
+    @abstractmethod
+    def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame: ...
+
+    @abstractmethod
+    def run_module(self, module: Module, importer: Frame) -> Failed: ...
+
+    @abstractmethod
+    def call(self, frame: Frame, callee: Value, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def enter(self, frame: Frame, function: Function, arguments: Arguments) -> Outcome: ...
+
+    @abstractmethod
+    def pass_over(self, frame: Frame, arguments: Arguments) -> Value: ...
+
+    @abstractmethod
+    def is_busy(self, frame: Frame) -> bool: ...
+
+    @abstractmethod
+    def postpone(self, frame: Frame, follow: Callable[[], object]) -> None: ...
+
+    @abstractmethod
+    def may_exit(self, frame: Frame) -> None: ...
+
+    @abstractmethod
+    def count_statement(self, frame: Frame) -> None: ...
+
+
 class Frame(frames.Frame):
     shares_containers = False  # a function is read once for many calls
 
-    def __init__(self, walker: Walker, scope: Scope, route: Route, function: Function | None = None) -> None:
+    def __init__(self, walker: Walk, scope: Scope, route: Route, function: Function | None = None) -> None:
         super().__init__(scope.module, route)
         self.walker, self.function = walker, function
         self.scope = scope  # the module's names, or those of the class whose body this is
@@ -49,7 +116,7 @@ class Frame(frames.Frame):
 
     @property
     def cls(self) -> Class | None:
-        return None if self.function else self.scope.cls
+        return self.scope.cls if not self.function and isinstance(self.scope.cls, Class) else None
 
     @property
     def owner(self) -> str:
@@ -76,9 +143,6 @@ class Frame(frames.Frame):
         frame.line, frame.depth, frame.name = self.line, self.depth, self.name
         return frame
 
-    def is_local(self, name: str) -> bool:
-        return name in self.names or (self.enclosing is not None and self.enclosing.is_local(name))
-
     def assume(self, condition: Condition) -> None:
         self.route = self.route.under(condition, counts=not self.in_project or condition.kind == "class")
 
@@ -94,11 +158,6 @@ class Frame(frames.Frame):
             frame = frame.enclosing
         value = self.scope.top.lookup(name, None if self.function else self.line)
         return Builtin(name) if value is MISSING else value
-
-    def lend(self, name: str) -> Value:
-        """Return a name's value to another function, which may change it if it is a container."""
-        value = stored(self.names[name])
-        return UNKNOWN if name in self.shared else value
 
     def fail(self, fault: CallFault, line: int = 0) -> None:
         """Record that the current path raises here. Reading goes on, so that one run finds every fault."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from envdoctor.model.calls import CallFault
 from envdoctor.model.findings import PROJECT
@@ -14,15 +13,13 @@ from envdoctor.pyanalysis import dynamic
 from envdoctor.pyanalysis.calls.budget import STEPS_TO_IMPORT
 from envdoctor.pyanalysis.calls.changes import was_removed
 from envdoctor.pyanalysis.calls.frames import Frame
+from envdoctor.pyanalysis.calls.scopes import Sources
 from envdoctor.pyanalysis.calls.values import Foreign
 from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.modules import Export, Module, Raised
 from envdoctor.pyanalysis.scan.search import may_spell
 from envdoctor.pyanalysis.values import MISSING, SWITCH, UNKNOWN, Value
 from envdoctor.specs.versions import numbers
-
-if TYPE_CHECKING:
-    from envdoctor.pyanalysis.calls.walker import Walker
 
 _INSTALLS = re.compile(r"(?:system|call|run|Popen|main)\([^)]*\binstall\b")  # the program installs packages itself
 _RUNTIME_CONSTANTS = ("version_info", "platform", "name")  # of sys and os, which the import analysis knows
@@ -83,17 +80,17 @@ def module_attribute(frame: Frame, module: Module, name: str, *, error: str | No
     return Foreign(module, name)
 
 
-def definition_of(walker: Walker, foreign: Foreign) -> Value:
+def definition_of(sources: Sources, foreign: Foreign) -> Value:
     """Return what the source of a standard module, or else the module's stub, says a name is."""
     standard = foreign.module.owner == STDLIB
-    scope = walker.scope_of(foreign.module) if standard else walker.stub_of(foreign.module)
+    scope = sources.scope_of(foreign.module) if standard else sources.stub_of(foreign.module)
     value = scope.lookup(foreign.name) if scope else MISSING
-    if isinstance(value, Foreign) and value != foreign and value not in walker.resolving:
-        walker.resolving.add(value)
+    if isinstance(value, Foreign) and value != foreign and value not in sources.resolving:
+        sources.resolving.add(value)
         try:
-            return definition_of(walker, value)
+            return definition_of(sources, value)
         finally:
-            walker.resolving.discard(value)
+            sources.resolving.discard(value)
     return UNKNOWN if value is MISSING or isinstance(value, Foreign) else value
 
 

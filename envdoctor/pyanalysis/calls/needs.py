@@ -113,7 +113,7 @@ class Needs:
                 yield demand, route
 
     def _note_decorator(self, frame: Frame, function: Function, decorator: ast.expr) -> None:
-        spelling = Spelling(function.scope, function.closure.function if function.closure else None)
+        spelling = Spelling(function.scope, function.closure.function if isinstance(function.closure, Frame) else None)
         call = decorator if isinstance(decorator, ast.Call) else ast.Call(decorator, [], [])
         written = {one.arg: getattr(one.value, "value", UNKNOWN) for one in call.keywords if one.arg}
         keywords = {name: value if is_constant(value) else UNKNOWN for name, value in written.items()}

@@ -5,44 +5,77 @@ from __future__ import annotations
 import ast
 import copy
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
+from envdoctor.model.files import read_text
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls.blocks import Block, split
-from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.values import Class
-from envdoctor.pyanalysis.evaluator.routes import Route
+from envdoctor.pyanalysis.calls.budget import Budget
+from envdoctor.pyanalysis.evaluator.frames import Frame
+from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import bindings, bound_by
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, is_constant, join, stored
-
-if TYPE_CHECKING:
-    from envdoctor.pyanalysis.calls.walker import Walker
 
 _GLOBAL = re.compile(r"""global(?: +[\w, ]+|s\(\)\[["']\w+["']\] *=[^=]|s\(\)\.update\(\w+=.*)""")
 _END = 1 << 30  # a line after every other
 
 
+class Sources(ABC):
+    """The scopes of all modules and stubs, each made when it is first asked for."""
+
+    def __init__(self, imports: ImportSystem, is_project: Callable[[Module], bool]) -> None:
+        self.imports, self.is_project, self.budget = imports, is_project, Budget()
+        self.resolving: set[Value] = set()  # the names whose definitions are being looked for
+        self._scopes: dict[tuple[Module, bool], Scope | None] = {}
+
+    @abstractmethod
+    def quiet_frame(self, scope: Scope, *, type_checking: bool = False) -> Frame:
+        """Return a frame that only evaluates, and reports nothing."""
+
+    @abstractmethod
+    def read_block(self, frame: Frame, block: Block, statements: Sequence[ast.stmt] | None) -> None:
+        """Read some statements of a block, or with None the class that it defines."""
+
+    def scope_of(self, module: Module) -> Scope | None:
+        if (module, False) not in self._scopes:
+            source = self.imports.source(module) if module.spec.kind == "source" else None
+            self._scopes[module, False] = None if source is None else Scope(self, module, _decoded(source))
+        return self._scopes[module, False]
+
+    def project_sources(self) -> list[str]:
+        return [scope.text for scope in self._scopes.values() if scope and self.is_project(scope.module)]
+
+    def stub_of(self, module: Module) -> Scope | None:
+        if (module, True) not in self._scopes:
+            folder, _, file = module.spec.path.rpartition("/")
+            start = f"{folder}/{file.partition('.')[0]}"
+            texts = (read_text(self.imports.runtime.view, path) for path in (f"{start}.pyi", f"{start}/__init__.pyi"))
+            text = next(filter(None, texts), None) if folder else None
+            self._scopes[module, True] = Scope(self, module, text.replace("\r\n", "\n"), stub=True) if text else None
+        return self._scopes[module, True]
+
+
 class Scope:
-    def __init__(self, walker: Walker, module: Module, text: str, *, stub: bool = False) -> None:
-        self.walker, self.module, self.text, self.stub = walker, module, text, stub
+    def __init__(self, sources: Sources, module: Module, text: str, *, stub: bool = False) -> None:
+        self.sources, self.module, self.text, self.stub = sources, module, text, stub
         self.top = self  # for a class, its module's scope
-        self.cls: Class | None = None
+        self.cls: Value = None  # the class whose body it is
         self.closure: Frame | None = None  # the function that defines the class
         self.frame: Frame | None = None  # the project's code is read from top to bottom, and this holds its names
         self._values: dict[tuple[str, int, bool], Value] = {}
         self._binders: dict[str, list[Block]] = {}
 
     def of_class(self, blocks: list[Block], text: str, closure: Frame | None) -> Scope:
-        scope = Scope(self.walker, self.module, text, stub=self.stub)
+        scope = Scope(self.sources, self.module, text, stub=self.stub)
         scope.top, scope.blocks, scope.closure = self.top, blocks, closure
         return scope
 
     @cached_property
     def blocks(self) -> list[Block]:
-        self.walker.budget.cut(self.text)
+        self.sources.budget.cut(self.text)
         return split(self.text)
 
     @cached_property
@@ -89,27 +122,24 @@ class Scope:
                 if block.name:
                     found += [block] if block.name == name else []
                 elif name in block.text and (block.is_parsed or _may_bind(block.text, name)):
-                    self.walker.budget.parse(block)
+                    self.sources.budget.parse(block)
                     found += [block] if name in block.bound or block.nodes is None else []
             self._binders[name] = found
         return self._binders[name]
 
     def _evaluate(self, name: str, binders: list[Block], last: int, type_checking: bool) -> Value:
-        frame = self.walker.frame(self, Route(quiet=True))
-        frame.type_checking, frame.resolving = type_checking or self.stub, True
+        frame = self.sources.quiet_frame(self, type_checking=type_checking or self.stub)
         binders = [block for block in binders if block.line <= last]
         if not self.stub and binders[-1].name:  # it replaces the earlier ones, such as overloads
             binders = binders[:1] if f"@{name}." in binders[-1].text else binders[-1:]
         for block in binders:
             if block.keyword == "class":
-                frame.line = block.line
-                frame.bind(name, frame.attempt(partial(self.walker.define_class, frame, block)))
+                self.sources.read_block(frame, block, None)
                 continue
-            self.walker.budget.parse(block)
+            self.sources.budget.parse(block)
             if block.nodes is None:
                 frame.bind(name, UNKNOWN)
-            frame.text = block.text
-            frame.read(_concerning(block.nodes or (), name, _END if block.name else last))
+            self.sources.read_block(frame, block, _concerning(block.nodes or (), name, _END if block.name else last))
         value = stored(frame.names.get(name, MISSING)) if frame.live else UNKNOWN
         if value is not MISSING and not self.cls and name in self.rebound:
             return UNKNOWN
@@ -130,7 +160,7 @@ class Scope:
         if module in seen or (module.summary and not module.summary.may_export(name)):
             return
         seen.add(module)
-        scope = self.walker.scope_of(module)
+        scope = self.sources.scope_of(module)
         if scope is None:
             if self.module.owner == STDLIB:  # the standard library replaces its functions with compiled ones
                 yield UNKNOWN
@@ -167,3 +197,7 @@ def _concerning(body: Sequence[ast.stmt], name: str, last: int) -> list[ast.stmt
             node.orelse = _concerning(node.orelse, name, last)
         kept.append(node)
     return kept
+
+
+def _decoded(source: bytes) -> str:
+    return source.decode("utf-8-sig", "replace").replace("\r\n", "\n")

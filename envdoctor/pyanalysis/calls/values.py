@@ -5,16 +5,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
+from envdoctor.pyanalysis.calls.scopes import Scope
+from envdoctor.pyanalysis.evaluator.frames import Frame
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import FunctionNode
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Symbol, Value
 from envdoctor.util.records import frozen
-
-if TYPE_CHECKING:
-    from envdoctor.pyanalysis.calls.frames import Frame
-    from envdoctor.pyanalysis.calls.scopes import Scope
 
 
 class _Callable(Symbol):

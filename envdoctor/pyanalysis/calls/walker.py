@@ -5,26 +5,23 @@ from __future__ import annotations
 import ast
 import heapq
 import re
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Container, Hashable, Sequence
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-from envdoctor.model.files import read_text
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.calls import calling, definitions
 from envdoctor.pyanalysis.calls.annotations import annotated, foreign_objects
 from envdoctor.pyanalysis.calls.blocks import Block
-from envdoctor.pyanalysis.calls.budget import Budget
 from envdoctor.pyanalysis.calls.callbacks import Callbacks
-from envdoctor.pyanalysis.calls.failures import Failure
-from envdoctor.pyanalysis.calls.frames import Frame, Outcome
+from envdoctor.pyanalysis.calls.frames import Frame, Outcome, Walk
 from envdoctor.pyanalysis.calls.needs import Needs
 from envdoctor.pyanalysis.calls.scopes import Scope
-from envdoctor.pyanalysis.calls.shims import Shims
 from envdoctor.pyanalysis.calls.statements import CallFrame
-from envdoctor.pyanalysis.calls.values import Class, Foreign, Function, Suspended
+from envdoctor.pyanalysis.calls.values import Class, Function, Suspended
 from envdoctor.pyanalysis.containers import DictValue
+from envdoctor.pyanalysis.evaluator import frames
 from envdoctor.pyanalysis.evaluator.frames import Failed
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route
 from envdoctor.pyanalysis.evaluator.signatures import bind
@@ -64,7 +61,10 @@ class ProjectTooLarge(Exception):
     """The project's own code takes more than MAX_PROJECT_STATEMENTS to read."""
 
 
-class Walker:
+class Walker(Walk):
+    callbacks: Callbacks
+    needs: Needs
+
     def __init__(
         self,
         imports: ImportSystem,
@@ -72,16 +72,8 @@ class Walker:
         standalone: Container[str | None],
         needs: Needs,
     ) -> None:
-        self.imports, self.is_project, self.needs = imports, is_project, needs
-        self._standalone = standalone
-        self.budget = Budget()
-        self.callbacks, self.shims = Callbacks(self), Shims(imports)
-        self.found: list[tuple[Failure, Route]] = []
-        self.assigned: set[tuple[Module, str | None]] = set()  # names of modules that other code sets
-        self.supplied: dict[Hashable, bool] = {}  # whether dynamic code could make a missing name
-        self.resolving: set[Foreign] = set()
-        self.decorating: list[Class] = []
-        self._scopes: dict[tuple[Module, bool], Scope | None] = {}
+        super().__init__(imports, is_project)
+        self.callbacks, self.needs, self._standalone = Callbacks(self), needs, standalone
         self._ran: dict[Module, Failed] = {}
         self._outcomes: dict[Function, dict[Hashable, tuple[int, Outcome]]] = {}  # each with its route's doubt
         self._active: set[Function] = set()
@@ -121,24 +113,6 @@ class Walker:
             call.follow()
             self.callbacks.follow()
         return sorted(self._unfollowed.union(call.owner for call in self._queue))
-
-    def scope_of(self, module: Module) -> Scope | None:
-        if (module, False) not in self._scopes:
-            source = self.imports.source(module) if module.spec.kind == "source" else None
-            self._scopes[module, False] = None if source is None else Scope(self, module, _decoded(source))
-        return self._scopes[module, False]
-
-    def project_sources(self) -> list[str]:
-        return [scope.text for scope in self._scopes.values() if scope and self.is_project(scope.module)]
-
-    def stub_of(self, module: Module) -> Scope | None:
-        if (module, True) not in self._scopes:
-            folder, _, file = module.spec.path.rpartition("/")
-            start = f"{folder}/{file.partition('.')[0]}"
-            texts = (read_text(self.imports.runtime.view, path) for path in (f"{start}.pyi", f"{start}/__init__.pyi"))
-            text = next(filter(None, texts), None) if folder else None
-            self._scopes[module, True] = Scope(self, module, text.replace("\r\n", "\n"), stub=True) if text else None
-        return self._scopes[module, True]
 
     def enter(self, frame: Frame, function: Function, arguments: Arguments) -> Outcome:
         """Follow a call whose arguments fit: now, later, or not at all."""
@@ -198,13 +172,22 @@ class Walker:
         if self._statements > MAX_PROJECT_STATEMENTS:
             raise ProjectTooLarge
 
-    # The modules below this one call back up through these.
-
     def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame:
         return CallFrame(self, scope, route, function)
 
-    def define_class(self, frame: Frame, block: Block) -> Value:
-        return definitions.define_class(frame, block)
+    def quiet_frame(self, scope: Scope, *, type_checking: bool = False) -> Frame:
+        frame = CallFrame(self, scope, Route(quiet=True))
+        frame.type_checking, frame.resolving = type_checking, True
+        return frame
+
+    def read_block(self, frame: frames.Frame, block: Block, statements: Sequence[ast.stmt] | None) -> None:
+        assert isinstance(frame, Frame)
+        frame.line = block.line
+        if statements is None:
+            frame.bind(block.name, frame.attempt(partial(definitions.define_class, frame, block)))
+        else:
+            frame.text = block.text
+            frame.read(statements)
 
     def call(self, frame: Frame, callee: Value, arguments: Arguments) -> Value:
         """Make a call that the source does not spell out, such as that of a property."""
@@ -318,7 +301,3 @@ def _key_of(arguments: Arguments) -> tuple[Hashable, ...]:
 
 def _suspends(function: Function) -> bool:
     return isinstance(function.node, ast.AsyncFunctionDef) or ("yield" in function.text and is_generator(function.node))
-
-
-def _decoded(source: bytes) -> str:
-    return source.decode("utf-8-sig", "replace").replace("\r\n", "\n")

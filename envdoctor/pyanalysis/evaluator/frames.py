@@ -83,6 +83,7 @@ class Frame(ABC):
     def __init__(self, module: Module, route: Route) -> None:
         self.module, self.route = module, route
         self.names: dict[str, Value] = {}
+        self.enclosing: Frame | None = None  # that of the function which defined this one
         self.name = ""  # of the function
         self.line = 0
         self.live = True  # false once the current path has returned or raised
@@ -212,6 +213,14 @@ class Frame(ABC):
             self._search_functions()
             if name in self.changed or (type(value) is ListValue and value.kind == "iterator"):
                 self._forget(name, self.changed.get(name, False) and getattr(value, "kind", "") != "iterator")
+
+    def is_local(self, name: str) -> bool:
+        return name in self.names or (self.enclosing is not None and self.enclosing.is_local(name))
+
+    def lend(self, name: str) -> Value:
+        """Return a name's value to another function, which may change it if it is a container."""
+        value = stored(self.names[name])
+        return UNKNOWN if name in self.shared else value
 
     def blur(self, body: Sequence[ast.AST]) -> None:
         """Make the names that the statements bind unknown."""

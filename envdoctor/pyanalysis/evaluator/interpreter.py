@@ -81,7 +81,6 @@ class Interpreter(Frame):
         super().__init__(module, Route(split=now()))  # other modules' containers are older, and change unsurely
         self.constants = constants  # by dotted name; a function without arguments has "()" after it
         self.top = self  # the module's frame
-        self.enclosing: Interpreter | None = None
         self.function: Closure | None = None
         self.depth = 0
         self.in_class = False
@@ -136,7 +135,7 @@ class Interpreter(Frame):
     # Names
 
     def local(self, name: str) -> Value:
-        frame: Interpreter | None = self.top if name in self._globals else self
+        frame: Frame | None = self.top if name in self._globals else self
         while frame is not None:
             if name in frame.names:
                 return unknown_from([stored(frame.names[name])]) if name in frame.shared else frame.names[name]
