@@ -267,7 +267,11 @@ class Interpreter(Frame):
 
 
 def _declared(node: ast.AST, kind: type[ast.Global | ast.Nonlocal]) -> frozenset[str]:
-    return frozenset(name for one in ast.walk(node) if isinstance(one, kind) for name in one.names)
+    statements = [node]
+    for one in statements:  # it grows
+        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(one, part, ())
+    return frozenset(name for one in statements if isinstance(one, kind) for name in one.names)
 
 
 def _one_import_each(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
