@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.project import project_pins
 from envdoctor.data.requirements import Dependency, installed_dependencies, marker_values
 from envdoctor.model.fixes import Change
@@ -61,6 +62,9 @@ class Limits:
             if line.url and not line.optional
         }
         held = {name: why for name in names if (why := private_source(name, snapshot) or _unusual(name, snapshot))}
+        for name, lines in self.declared.items() if snapshot.interpreter.kind not in ("conda", "pixi") else ():
+            if all(line.conda for line in lines) and not (snapshot.has(name) or is_known_distribution(name)):
+                held[name] = f"{name} is conda's name, which on an index may be a stranger's"
         if torch := irreplaceable_torch(snapshot):
             held |= dict.fromkeys(
                 ("torch", *COMPANIONS), f"{torch.label} is a vendor's or a source build that no index has"

@@ -33,7 +33,12 @@ MAX_SECONDS = 3600  # a CUDA build of torch on a slow line
 _MISLEADING = (
     *("PYTHONPATH", "PYTHONHOME", "PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "PIP_REQUIREMENT"),
     *("PIP_EDITABLE", "UV_SYSTEM_PYTHON", "UV_PYTHON", "VIRTUAL_ENV", "FORCE_COLOR", "CLICOLOR_FORCE"),
-    *("UV_CONSTRAINT", "UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES"),  # these are seen to where they apply
+    *(
+        "UV_CONSTRAINT",
+        "UV_REQUIRE_HASHES",
+        "UV_NO_VERIFY_HASHES",
+        "UV_NO_SOURCES",
+    ),  # these are seen to where they apply
 )
 
 # Runs a command with these variables. It will build the user's folders that are given, and may write into them.
@@ -151,7 +156,7 @@ class Installer(ABC):
 
     def identify(self, python: str, address: Address) -> Move:
         """Return the move that installs from an address. Its name, commit and hash are noted now, and then hold."""
-        if self.is_uv and not address.url.startswith("file:"):  # uv installs only folders as editable
+        if not address.url.startswith("file:"):  # uv cannot, and pip would reset a checkout that may have edits
             address = replace(address, editable=False)
         self.addresses[""] = address
         shown = hide_url_credentials(public_url(address.url))
@@ -221,12 +226,10 @@ class Installer(ABC):
             url = f"{start}{parts.path.rsplit('@', 1)[0]}@{commit}{urlunsplit(('', '', '', '', parts.fragment))}"
         else:
             url = address.url
-        if address.editable and parts.scheme == "file":
+        if address.editable:
             return f"-e {url}{extras}"
-        # pip 23 refuses `name @ git+file:///path`, since that URL has no host.
-        if address.editable or (parts.scheme.endswith("+file") and not self.is_uv):
-            egg = f"{'&' if '#' in url else '#'}egg={move.name}{extras}" if move.name else ""
-            return f"-e {url}{egg}" if address.editable and egg else url + egg * bool(extras)
+        if parts.scheme.endswith("+file") and not self.is_uv:  # pip 23 refuses `name @` before a URL without a host
+            return f"{url}{'&' if '#' in url else '#'}egg={move.name}{extras}" if extras else url
         return f"{move.name}{extras} @ {url}" if move.name else url
 
     def exact_lines(self, python: str, changes: Sequence[PackageChange]) -> dict[Move, str]:
@@ -252,10 +255,10 @@ class Installer(ABC):
             any(map(is_set, settings)) or bool(sources.values("require-hashes")) or (sources.hashed and not self.is_uv)
         )
 
-    def _note_address(self, name: str, url: str | None, *, editable: bool = False) -> str | None:
+    def _note_address(self, name: str, url: str | None) -> str | None:
         """Remember the address that another package's requirement has led to. Return it as it may be shown."""
         if url:
-            self.addresses.setdefault(name, Address(url, Location(name), name, editable=editable))
+            self.addresses.setdefault(name, Address(url, Location(name), name))
         return url and hide_url_credentials(public_url(self.addresses[name].url))
 
     def _policy(self, built: Collection[str]) -> list[str]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.fix.resolve.installers import Found, Installer, InstallerError, complaint, python_of
@@ -70,7 +70,7 @@ class Pip(Installer):
                         python, [*_alone(home), *map(self._line, group)], [*options, "--no-deps", *again], ()
                     )
             seen |= {move.name for move in untied}
-            files = (f"{name} @ {one.files[0][0]}" for name, one in tied.items())
+            files = (f"{name} @ {_with_login(one.files[0][0], self.home(python, name))}" for name, one in tied.items())
             try:
                 found = self._report(
                     python, [*self._frameworks(moves), *map(self._line, moves), *files], options, moves
@@ -146,8 +146,7 @@ class Pip(Installer):
         return [*self._pip("uninstall", python), "-y", *names]
 
     def _apart(self, prefix: str) -> list[str]:
-        sources = os.path.join(prefix, "src")  # for the checkout of `-e git+…`
-        return ["--prefix", prefix, "--src", sources, "--ignore-installed", "--no-compile", "--no-warn-script-location"]
+        return ["--prefix", prefix, "--ignore-installed", "--no-compile", "--no-warn-script-location"]
 
     def _isolation(self) -> list[str]:
         return ["--no-build-isolation"]
@@ -155,7 +154,8 @@ class Pip(Installer):
     def _require_success(self, done: Finished) -> None:
         log = self._log.read_text("utf-8", "replace")
         for url, reason in _PASSED_OVER.findall(log):
-            if not (url.startswith(torch_family().index) and reason.startswith("403")):  # its answer to an unknown name
+            # To an unknown name, PyTorch's index answers 403, and so does any other in a bucket of S3.
+            if not reason.startswith("403") or (done.status != 0 and not url.startswith(torch_family().index)):
                 raise Unreachable(hide_url_credentials(f"{url} gave no answer: {reason}"))
         if host := re.search(r"^User for (\S+): ", done.stdout, re.MULTILINE):  # it asked, and had no terminal
             raise Unreachable(f"{host[1]} refused the login (401)")
@@ -183,17 +183,16 @@ class Pip(Installer):
 
     def _listed(self, python: str, name: str, home: NamedIndex | None, options: Sequence[str]) -> list[str]:
         """Return a package's versions, the highest first."""
-        alone = (["--no-index", "--find-links", home.url] if home.flat else ["--index-url", home.url]) if home else []
-        key = (name, *alone, *options)
+        key = (name, home.url if home else "", *options)
         if key not in self._versions:
-            # `pip index` takes no requirements file, which alone can clear the other indexes.
-            asker = (
-                Pip(self.program, Sources(self.sources.pip, options=self.sources.options), self.folder)
-                if home
-                else self
-            )
+            asker = self
+            if home:  # `pip index` takes no requirements file
+                alone = Sources(
+                    self.sources.pip, main=home, find_links=[home.url] * home.flat, options=self.sources.options
+                )
+                asker, options = Pip(self.program, alone, self.folder), [*options, *["--no-index"] * home.flat]
             try:
-                said = asker.run([*self._pip("index", python), "versions", name, *alone, *options]).stdout
+                said = asker.run([*self._pip("index", python), "versions", name, *options]).stdout
             except InstallerError:
                 said = ""
             self._versions[key] = "".join(re.findall(r"Available versions: (.*)", said)).replace(",", " ").split()
@@ -219,6 +218,13 @@ def _alone(index: NamedIndex | None) -> list[str]:
     if index is None:
         return []
     return ["--no-index", f"--find-links {index.url}"] if index.flat else [f"--index-url {index.url}"]
+
+
+def _with_login(url: str, index: NamedIndex | None) -> str:
+    """Give a file on an index's own host the login of that index, which pip's report leaves out."""
+    own = urlsplit(index.url if index else "")
+    start = f"{own.scheme}://{own.netloc.rpartition('@')[2]}/"
+    return f"{own.scheme}://{own.netloc}/{url.removeprefix(start)}" if url.startswith(start) else url
 
 
 def _found(item: Table) -> Found:

@@ -34,6 +34,7 @@ class Declared:
     path: str
     origins: Origins
     asked: bool = False  # the user named the file, to have it installed
+    extras: tuple[str, ...] = ()  # with these
 
 
 @dataclass
@@ -133,7 +134,7 @@ def _add_file(sources: Sources, file: Declared, markers: Mapping[str, str]) -> N
         elif not index.explicit:
             sources.first.append(index)
     for one in origins.assignments:
-        if evaluate(one.marker, markers) is not False:
+        if evaluate(one.marker, markers) is not False and (not one.extra or normalize(one.extra) in file.extras):
             sources.assigned[one.package] = placed(one.index)
     for (name, version), hashes in origins.hashes.items():
         sources.hashes.setdefault(name, []).append((version, hashes))

@@ -36,6 +36,7 @@ def find_uv() -> str | None:
 
 class Uv(Installer):
     is_uv = True
+    _logged_in = False
 
     def make_environment(self, python: str, prefix: str) -> str:
         self.run([*self.program, "venv", "--no-project", "--no-config", "--python", python, prefix])
@@ -50,6 +51,8 @@ class Uv(Installer):
         argv = [*self._pip("install", python), "--dry-run", "--no-require-hashes", "--no-upgrade", *files, *options]
         wanted = self._requirements({move: self._line(move) for move in moves}, "-r")
         added = _ADDS.findall(self.run([*argv, *self._policy(built), *wanted], moves).stderr)
+        if added and self.sources.merged and not self._logged_in:
+            self._require_logins(python, added[0][0])
         # uv follows the sources only of what it is asked for by name.
         if indirect := {normalize(one[0]) for one in added} & self.sources.assigned.keys() - {m.name for m in moves}:
             return self.resolve(python, [*moves, *map(Move, sorted(indirect))], limits, built, options)
@@ -73,11 +76,11 @@ class Uv(Installer):
 
     def variables(self) -> dict[str, str]:
         variables, sources, pip = super().variables(), self.sources, self.sources.pip
-        known = {index.name or index.url for index in sources.known_to_uv}
         # pip passes over a folder that is not there, and uv would stop.
         links = [url for url in sources.find_links if os.path.exists(local_path(url) or ".")]
-        unknown = [index for index in sources.first if (index.name or index.url) not in known]
-        main = sources.main if sources.main and (sources.main.name or sources.main.url) not in known else None
+        unknown = [index for index in sources.first if not any(_is_same(index, one) for one in sources.known_to_uv)]
+        default = next((index for index in sources.known_to_uv if index.default), None)
+        main = None if sources.main and default and _is_same(sources.main, default) else sources.main
         lists = {
             "UV_INDEX": (" ", [_spelled(index) for index in unknown if not index.flat]),
             "UV_EXTRA_INDEX_URL": (" ", sources.extra),
@@ -101,6 +104,15 @@ class Uv(Installer):
             "UV_NO_PROGRESS": "1",
         }
         return variables | {name: value for name, value in told.items() if isinstance(value, str) and value}
+
+    def _require_logins(self, python: str, name: str) -> None:
+        """Where all indexes count alike, uv passes over one that refuses the login, and would take a namesake."""
+        try:
+            self._compile(python, [Move(name)], [*self._policy(()), "--index-strategy", "first-index"])
+        except (InstallerError, Unreachable) as error:
+            if re.search(r"\b401 Unauth", str(error)):
+                raise
+        self._logged_in = True
 
     def _look_up(self, python: str, moves: Sequence[Move], built: Collection[str]) -> dict[str, Found]:
         options = self._index_policy() if any(not move.name for move in moves) else self._policy(built)
@@ -126,7 +138,9 @@ class Uv(Installer):
         return [*self._pip("uninstall", python), *names]
 
     def _apart(self, prefix: str) -> list[str]:
-        return ["--prefix", prefix]
+        """Through a symbolic link, a trial could write into uv's cache."""
+        linked = "symlink" in (os.environ.get("UV_LINK_MODE"), self.sources.uv.get("link-mode"))
+        return ["--prefix", prefix, *["--link-mode=copy"] * linked]
 
     def _isolation(self) -> list[str]:
         if "" in self.unisolated:  # an address whose package is not known yet
@@ -157,6 +171,8 @@ class Uv(Installer):
         }
         if not assigned:
             return words
+        if self.sources.uv.keys() & {"no-sources", "no-sources-package"}:
+            raise InstallerError(f"with its setting 'no-sources', uv cannot take {min(assigned)} from its own index")
         names = {
             index: index.name or f"index-{number}" for number, index in enumerate(dict.fromkeys(assigned.values()))
         }
@@ -176,6 +192,12 @@ class Uv(Installer):
             [*self.program, "pip", "install", "--torch-backend", variant, "--help"], self.variables(), ()
         )
         return done.status == 0
+
+
+def _is_same(index: NamedIndex, known: NamedIndex) -> bool:
+    """Return whether uv has this index in its settings, where a path may be relative."""
+    same_place = index.url == known.url or "://" not in known.url
+    return same_place and (index.name, index.explicit, index.default) == (known.name, known.explicit, known.default)
 
 
 def _spelled(index: NamedIndex) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.project import applicable
 from envdoctor.data.requirements import marker_values
+from envdoctor.fix.resolve.installers import local_path
 from envdoctor.fix.resolve.sources import OPTIONS, Declared, located
 from envdoctor.model.findings import Location
 from envdoctor.model.project import ProjectFile, ProjectFormat
@@ -54,16 +56,29 @@ class Wanted:
 def read_wanted(words: Sequence[str], snapshot: Snapshot) -> Wanted:
     """Read requirements, URLs, and paths of wheels, folders and project files. Raises `InputError`."""
     parts = [part for word in words for part in _read_word(word, snapshot)]
+    moves = tuple(move for part in parts for move in part.moves)
+    folders = {path: one.extras for part in parts for one in part.addresses if (path := local_path(one.url))}
+    folders |= {
+        os.path.dirname(f.path): f.extras for part in parts for f in part.files if f.path.endswith("pyproject.toml")
+    }
+    inherited = list(_sources_of(folders, snapshot))
+    local = {name for file in inherited for name in file.origins.local} - {a.name for p in parts for a in p.addresses}
+    if member := next((move.name for move in moves if move.name in local and move.verb == "install"), None):
+        raise InputError(f"a pyproject.toml takes {member} from its workspace or an address; install the lock instead")
     return Wanted(
-        tuple(move for part in parts for move in part.moves),
+        moves,
         tuple({address.url: address for part in parts for address in part.addresses}.values()),
-        tuple(file for part in parts for file in part.files),
+        (*inherited, *(file for part in parts for file in part.files)),
         bool(parts) and all(part.locked for part in parts),
     )
 
 
 def declared_by_project(snapshot: Snapshot) -> Iterator[Declared]:
     """Yield what the files of the environment's project say. The one that describes it best comes last."""
+    projects = (file.path for file in snapshot.project_files if file.format == "pyproject")
+    yield from _sources_of(
+        {os.path.join(snapshot.project or "", os.path.dirname(path)): () for path in projects}, snapshot
+    )
     for file in sorted(snapshot.project_files, key=lambda file: not file.advisory):
         path = os.path.join(snapshot.project or "", file.path)
         with contextlib.suppress(OSError, InputError):  # the check has reported it
@@ -75,6 +90,22 @@ def declared_by_project(snapshot: Snapshot) -> Iterator[Declared]:
                 yield Declared(path, origins)
             else:  # the index lines of requirements-docs.txt are not the environment's
                 yield Declared(path, Origins(hashes=origins.hashes))
+
+
+def _sources_of(folders: Mapping[str, tuple[str, ...]], snapshot: Snapshot) -> Iterator[Declared]:
+    """Yield the indexes that packages are tied to by these projects, their workspaces and the folders they require."""
+    waiting = [(Path(folder).resolve(), extras) for folder, extras in folders.items()]
+    for folder, extras in waiting:
+        for place in (*reversed(folder.parents), folder):
+            with contextlib.suppress(OSError, InputError):
+                text = _read_text(path := str(place / "pyproject.toml"))
+                if place == folder or "tool.uv.workspace" in text:
+                    origins = _parse(path, "pyproject", text, snapshot)[1]
+                    yield Declared(
+                        f"{place}/", Origins(assignments=origins.assignments, local=origins.local), extras=extras
+                    )
+                    paths = filter(None, (local_path(located(one.url, str(place))) for one in origins.addresses))
+                    waiting += {(Path(path).resolve(), ()) for path in paths}.difference(waiting)
 
 
 def _read_word(word: str, snapshot: Snapshot) -> Iterator[Wanted]:
@@ -100,7 +131,9 @@ def _read_word(word: str, snapshot: Snapshot) -> Iterator[Wanted]:
     builds = [path for path in paths if _describes_a_package(path)]
     if builds:  # its files also tell of its indexes, and which build of a framework it needs
         own = _read_file(builds[0], snapshot, extras=wanted.addresses[0].extras)
-        yield replace(own, addresses=(*own.addresses, *wanted.addresses))
+        is_package = not re.search(r"(?m)^package(?:-mode)?\s*=\s*false", _read_text(builds[0]))
+        files = tuple(replace(file, extras=wanted.addresses[0].extras) for file in own.files)
+        yield replace(own, addresses=(*own.addresses, *wanted.addresses[:is_package]), files=files)
     elif lists := [path for path in paths if os.path.basename(path) in _LISTS]:
         yield _read_file(lists[0], snapshot)
     else:

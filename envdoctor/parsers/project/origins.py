@@ -41,6 +41,7 @@ class Assignment:
     package: str
     index: NamedIndex
     marker: str = ""
+    extra: str | None = None  # it holds only where this extra is installed
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Origins:
     addresses: list[Address] = field(default_factory=list)
     hashes: dict[tuple[str, str], list[str]] = field(default_factory=dict)  # by name and version: "sha256:…"
     files: dict[str, list[str]] = field(default_factory=dict)  # by package: URLs and paths, where a lock names no index
+    local: set[str] = field(default_factory=set)  # the packages that uv's sources take from no index
     builds_itself: bool = False  # only a build can tell all that the project requires
 
 

@@ -172,6 +172,7 @@ def _read_uv_sources(builder: Builder, uv: Table, positions: Positions) -> None:
         for source in (source for source in tables(sources, name) if "index" not in source):
             direct[normalize(name)] = public_url(text(source, *_DIRECT) or ".")
             _add_address(builder, name, source, location, text(source, "marker") or "")
+    builder.origins.local |= direct.keys()
     builder.requirements[:] = [replace(line, url=direct.get(line.name, line.url)) for line in builder.requirements]
     for index in tables(uv, "index"):
         _add_index(
@@ -197,15 +198,15 @@ def _add_index(builder: Builder, index: Table, packages: Table, key: str, *, exp
         return
     named = NamedIndex(written, text(index, "name") or "", explicit, default, text(index, "format") == "flat")
     users = [
-        Assignment(normalize(name), named, text(entry, "marker", "markers") or "")
+        Assignment(normalize(name), named, text(entry, "marker", "markers") or "", text(entry, "extra"))
         for name in packages
         for entry in tables(packages, name)
-        if entry.get(key) == named.name and not entry.keys() & {"extra", "group"}
+        if entry.get(key) == named.name and "group" not in entry
     ]
     builder.origins.indexes.append(named)
     builder.origins.assignments += users
     url = public_url(written)
-    if always := tuple(user.package for user in users if not user.marker):
+    if always := tuple(user.package for user in users if not (user.marker or user.extra)):
         builder.indexes.append(PackageIndex(url, "index-url", always))
     if not explicit:
         builder.indexes.append(PackageIndex(url, "index-url" if default else "extra-index-url"))

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from tests.fix.resolve.test_wanted import package
+from tests.fix.local_index import package
 
 INSTALL = ("--install", "requirements.txt", "--yes")
 

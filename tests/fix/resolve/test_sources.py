@@ -12,7 +12,7 @@ from envdoctor.fix.resolve.managers import Managers
 from envdoctor.fix.resolve.moves import Impossible
 from envdoctor.fix.resolve.wanted import Wanted
 from envdoctor.plans.moves import Move
-from tests.fix.local_index import contents, wheel_bytes
+from tests.fix.local_index import contents, package, wheel_bytes
 
 RUN = ("--", "python", "train.py")
 PROJECT = '[project]\nname = "app"\nversion = "1"\ndependencies = ["mylab", "arrays"]\n'
@@ -269,3 +269,45 @@ def test_a_frameworks_index_is_not_used_unasked(index, env, tmp_path):
     managers.installer.launch = lambda *_: pytest.fail("the installer was asked")
     with pytest.raises(Impossible, match="not among your indexes"):
         resolver.resolve([Move("torch", index=torch_family().index_of("cu121"))])
+
+
+SOURCE = '[tool.uv.sources]\nmylab = { index = "own" }\n'
+
+
+def test_the_sources_of_a_folder_in_a_requirements_file_hold(private, fix, env):
+    with (package("lib", "helper", requires=["mylab"]) / "pyproject.toml").open("a") as file:
+        file.write(SOURCE + uv_index(private, "explicit = true"))
+    write(requirements_txt="./lib\n")
+    assert (fix("--install", "requirements.txt", "--yes")["status"], owner(env)) == (0, "me")
+
+
+def test_the_sources_of_a_workspace_hold_for_its_members(private, doctor, fix, env):
+    root = '[tool.uv.workspace]\nmembers = ["app"]\n' + SOURCE
+    Path("app").mkdir()
+    Path("app/pyproject.toml").write_text(PROJECT)
+    write(pyproject_toml=root + "arrays = { workspace = true }\n" + uv_index(private, "explicit = true"))
+    assert "takes arrays from its workspace" in doctor("fix", env, "--install", "app/pyproject.toml").err
+    write(pyproject_toml=root + uv_index(private, "explicit = true"))
+    assert (fix("--install", "app/pyproject.toml", "--yes")["status"], owner(env)) == (0, "me")
+
+
+def test_the_source_of_an_extra_holds_with_its_login(private, fix, env):
+    private.login = "me:s3cret"
+    project = (
+        '[project]\nname = "app"\nversion = "1"\noptional-dependencies.lab = ["mylab"]\n[tool.uv]\npackage = false\n'
+    )
+    index = uv_index(private, "explicit = true").replace("//", "//me:s3cret@")
+    write(pyproject_toml=project + SOURCE.replace('"own"', '"own", extra = "lab"') + index)
+    assert (fix("--install", ".[lab]", "--yes")["moved"], owner(env)) == ({"mylab": "1.0"}, "me")
+
+
+def test_an_extra_index_that_refuses_the_login_is_not_passed_over(private, fix, env, monkeypatch):
+    private.login = "me:s3cret"
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", private.url)
+    result = fix("--install", "mylab", "--yes")
+    assert (result["changes"], "401" in result["notes"][0]) == ([], True)
+
+
+def test_a_name_of_condas_is_not_sought_on_an_index(private, fix):
+    write(environment_yml="dependencies:\n  - mylab\n", train_py="import mylab")
+    assert fix("--yes", *RUN)["attempts"] == 0

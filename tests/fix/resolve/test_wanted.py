@@ -6,31 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fix.local_index import wheel_bytes
-
-BACKEND = """
-import pathlib, shutil
-def build_wheel(folder, *args, kind="plain", **kwargs):
-    name = "{name}-1.0-py3-none-any.whl"
-    shutil.copy(kind, pathlib.Path(folder, name))
-    return name
-def build_editable(folder, *args, **kwargs):
-    return build_wheel(folder, kind="editable")
-"""
-
-
-def package(folder, name, requires=()):
-    """A project whose build needs nothing from an index."""
-    folder = Path(folder).absolute()
-    folder.mkdir(exist_ok=True)
-    system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    (folder / "pyproject.toml").write_text(system)
-    (folder / "backend.py").write_text(BACKEND.format(name=name))
-    (folder / "plain").write_bytes(wheel_bytes(name, "1.0", {f"{name}.py": ""}, requires))
-    (folder / "editable").write_bytes(wheel_bytes(name, "1.0", {f"{name}.pth": str(folder / "src")}, requires))
-    (folder / "src").mkdir()
-    (folder / "src" / f"{name}.py").write_text("")
-    return folder
+from tests.fix.local_index import package, wheel_bytes
 
 
 def origin(env, name):
