@@ -55,6 +55,7 @@ class FixRequest:
     timeout: float | None = None
     log: str | None = None
     install: tuple[str, ...] = ()  # requirements, and paths of project files
+    left_out: tuple[str, ...] = ()  # packages that those name, and that are not to be installed
 
 
 @frozen
@@ -116,6 +117,7 @@ class Fixer:
         faults = tuple(finding for finding in report.findings if finding.at_least(request.options.fail_on))
         explained = doctor.explain(open_log(request.log), self._snapshot, None) if request.log else None
         wanted = read_wanted(request.install, self._snapshot)
+        wanted = replace(wanted, moves=tuple(move for move in wanted.moves if move.name not in request.left_out))
         if not (faults or request.command or explained or request.install):
             if not report.complete:
                 skipped = next(one for one in report.skipped if one.essential or one.crashed)

@@ -27,6 +27,7 @@ from envdoctor.model.fixing import FixResult
 from envdoctor.targets.commands import parse_command
 from envdoctor.targets.live import is_python, python_in
 from envdoctor.util.errors import InputError
+from envdoctor.util.text import listed
 
 FIRST_ATTEMPTS = 16  # on a Python that is later than the project, before one of its day is tried
 
@@ -72,12 +73,18 @@ class Maker:
         project = Project(request.options.program, request.command)
         tried: list[tuple[str, FixResult]] = []
         passed_over: list[str] = []
-        for recipe in project.recipes(request.install, has_conda=self._conda is not None):
+        recipes = list(project.recipes(request.install, has_conda=self._conda is not None))
+        while recipes:
+            recipe = recipes.pop(0)
             own = list(self._on_each_python(project, recipe, in_place))
             tried += own
-            if tried and (_is_final(tried[-1][1]) or any(one.failure for _, one in tried)):
+            if tried and (_is_final(tried[-1][1]) or any(one.failure for _, one in own)):
                 break  # once the command has run, a lesser recipe would only lack more
-            passed_over += [f"Not installed: {recipe.source}. {_outcome(one)}" for _, one in own[-1:]]
+            for last in [one for _, one in own if one.remaining][-1:]:
+                lesser = None if request.install else recipe.without(last.uninstallable)
+                recipes[:0] = filter(None, [lesser])
+                what = listed(list(last.uninstallable)) if lesser else recipe.label
+                passed_over.append(f"Not installed: {what}. {_outcome(last)}")
         if not tried:
             raise InputError("nothing here says what to install; name a command after '--', or use --install")
         result = tried[-1][1]
@@ -87,7 +94,7 @@ class Maker:
             furthest = next((one for _, one in tried[::-1] if one.failure), None) or next(
                 (one for _, one in tried if one.remaining), result
             )
-            steps = (f"{label}: {_outcome(one)}" for label, one in tried)
+            steps = {_outcome(one): f"{label}: {_outcome(one)}" for label, one in tried}.values()
             result = replace(furthest, changes=(), commands=(), refusal=None, notes=(*furthest.notes, *steps))
         attempts = sum(one.attempts for _, one in tried)
         return replace(result, prefix=self._prefix, new=True, attempts=attempts, seconds=time.monotonic() - started)
@@ -104,7 +111,7 @@ class Maker:
         choice = Choice(self._pythons, project.python_ranges(recipe), project.written)
         earlier = ""
         while python := choice.next():
-            label = f"Python {python} with {recipe.source}" if not recipe.conda_file else f"conda with {recipe.source}"
+            label = f"Python {python} with {recipe.label}" if not recipe.conda_file else f"conda with {recipe.label}"
             self._say(f"trying {label}")
             try:
                 self._make(recipe, python, project)
@@ -122,10 +129,11 @@ class Maker:
                 return
             yield label, result
             ranges = list(ranges_asked_by(result.remaining))
-            # What has no known cause, and is the same on two Pythons, is the program's own failure.
-            if _is_final(result) or recipe.conda_file or (result.failure == earlier and not result.remaining):
+            # A failure with no known cause, or of an install, does not depend on Python if it is the same on two.
+            is_repeated = _outcome(result) == earlier and not (result.failure and result.remaining)
+            if _is_final(result) or recipe.conda_file or (is_repeated and not ranges):
                 return
-            earlier = result.failure or ""
+            earlier = _outcome(result)
             choice.narrow(ranges[0]) if ranges else choice.go_back_from(python)
 
     def _make(self, recipe: Recipe, python: str, project: Project) -> None:
@@ -150,7 +158,14 @@ class Maker:
         if not (words or request.command):
             return None
         options = replace(request.options, attempts=attempts, new=True)
-        here = replace(request, target=python, install=tuple(words), options=options, command=self._command(python))
+        here = replace(
+            request,
+            target=python,
+            install=tuple(words),
+            left_out=recipe.left_out,
+            options=options,
+            command=self._command(python),
+        )
         self._fixer = self._stack.enter_context(open_fixer(here))
         result = self._fixer.plan(in_place=in_place)
         return replace(result, command=request.command)

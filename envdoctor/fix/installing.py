@@ -28,7 +28,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.parsers.logs.excerpt import Excerpt
 from envdoctor.plans.moves import Move
 from envdoctor.specs.requirements import parse_valid_requirement
-from envdoctor.specs.versions import numbers
+from envdoctor.specs.versions import normalize, numbers
 from envdoctor.util.text import listed
 
 MAX_CHOICES = 3  # of a framework's builds
@@ -92,7 +92,10 @@ def installed(space: Workspace, wanted: Wanted, machine: Snapshot, goal: Callabl
         note = f"{choice.summary} That index gave no answer, so the command is not verified: {unreachable}"
         return Outcome(FixResult(complete=False, commands=(command,), notes=(note,)))
     reason = errors[0] if errors else Impossible("no published build fits this driver and GPU")
-    return Outcome(FixResult(remaining=(_cannot_install(space, asked, reason),), complete=False))
+    build = failed_build(reason) if isinstance(reason, InstallerError) else None
+    stuck = {normalize(build.package or "")} if build else not_available(reason)
+    names = tuple(move.name for move in asked if move.name in stuck and not move.url)
+    return Outcome(FixResult(remaining=(_cannot_install(space, asked, reason),), complete=False, uninstallable=names))
 
 
 def _moves(space: Workspace, wanted: Wanted) -> tuple[Move, ...]:

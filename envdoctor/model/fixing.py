@@ -49,6 +49,7 @@ class FixResult:
     variables: tuple[str, ...] = ()  # lines that set the variables with which the command was verified
     refusal: str | None = None  # why envdoctor does not apply the changes itself
     instead: str | None = None  # the command that makes a new environment, where only another Python helps
+    uninstallable: tuple[str, ...] = ()  # of the packages that were asked for
     at_risk: str | None = None  # the real files that trials could change, so that none was run
     notes: tuple[str, ...] = ()
     attempts: int = 0

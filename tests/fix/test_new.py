@@ -105,6 +105,13 @@ def test_a_failure_leaves_no_folder_and_says_how_far_it_got(new):
     assert any("it installs, and the command fails with FileNotFoundError" in note for note in result["notes"])
 
 
+def test_a_line_that_no_python_can_install_is_left_out_by_name_unless_it_was_asked_for(new):
+    write_files(".", {"requirements.txt": "arrays==1.0\npkg-resources==0.0.0\n", "train.py": "from arrays import old"})
+    assert new("--yes", "--install", "requirements.txt", *RUN)["status"] == 1
+    result = new("--yes", *RUN)
+    assert (result["moved"], result["notes"][0][:29]) == ({"arrays": "1.0"}, "Not installed: pkg-resources.")
+
+
 def test_it_never_replaces_a_folder_or_tries_another_python(doctor, new):
     write_files(".", {"mine/model.pt": "3 weeks", "train.py": ""})
     assert "never replaces a folder" in doctor("fix", "--new", "mine", "--yes", *RUN).err

@@ -7,6 +7,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import cached_property
 
@@ -28,6 +29,7 @@ from envdoctor.util.folders import repository_root
 from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
+MAX_LEFT_OUT = 6
 _PACKAGE_FILES: tuple[ProjectFormat, ...] = ("pyproject", "setup.cfg", "setup.py")
 
 
@@ -38,6 +40,18 @@ class Recipe:
     conda_file: str | None = None  # an environment.yml, from which conda makes the environment
     with_imports: bool = False  # the words are no whole list, so what the program imports is added
     pinned: bool = False  # in the versions that the README lists
+    left_out: tuple[str, ...] = ()  # packages that no Python can install, and that the command may not need
+
+    @property
+    def label(self) -> str:
+        return f"{self.source}, without {listed(list(self.left_out), MAX_LEFT_OUT)}" if self.left_out else self.source
+
+    def without(self, names: Sequence[str]) -> Recipe | None:
+        """Return `None` where that would not help: the project's own metadata would ask for them again."""
+        more = tuple(name for name in names if name not in self.left_out)
+        is_whole = self.conda_file or any(word.startswith("-e ") for word in self.words)
+        fits = len(self.left_out) + len(more) <= MAX_LEFT_OUT
+        return replace(self, left_out=(*self.left_out, *more)) if more and fits and not is_whole else None
 
 
 class Project:

@@ -64,7 +64,9 @@ def _declared_provider(snapshot: Snapshot, fault: ImportFault) -> str | None:
     """Return the importer's or the project's requirement that is not installed and is named like the module."""
     importer = snapshot.package(fault.importer)
     lines = (line for file in snapshot.project_files for line in file.requirements if line.kind != "constraint")
-    declared = importer.all_dependencies if importer else {line.name for line in lines if not line.url}
+    # A project may well ask for `sklearn`, where the tables know better.
+    of_project = {line.name for line in lines if not line.url and not is_known(fault.module)}
+    declared = importer.all_dependencies if importer else of_project
     absent = [name for name in declared if not snapshot.has(name)]
     module = normalize(fault.module)
     alike = (
