@@ -47,6 +47,8 @@ class SmokeResult:
     need: Need | None = None  # that it was run for
     when: str | None = None  # a failure is the program's only under this condition
     failure: FailedImport | None = None
+    complaint: str | None = None  # the first error of a compiler or a linker: the exception quotes only its command
+    variables: tuple[str, ...] = ()  # that the error names, or whose folders it does
 
     @property
     def is_gpu_computation(self) -> bool:

@@ -65,6 +65,13 @@ def test_a_failure_is_placed_where_the_program_has_the_need(smoke, flag):
     assert "the linker is unwell" in finding["evidence"][0]
 
 
+def test_the_compilers_own_error_is_quoted_with_the_variable_that_led_to_it(smoke):
+    code = "raise RuntimeError('g++ ' + '-I/long ' * 90 + '\\n/old/sysroot/omp.h:1:2: error: stale\\nstopped')"
+    [finding] = smoke(COMPILED, COMPILE=code, CPATH="/other:/old/sysroot").findings
+    assert finding["subjects"] == ["CPATH", "compiler"]
+    assert finding["evidence"][0].endswith("omp.h:1:2: error: stale")
+
+
 def test_what_nothing_needs_is_not_tried(smoke):
     assert smoke("import torch", COMPILE=FAIL).outcomes == {}
 

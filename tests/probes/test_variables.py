@@ -142,11 +142,12 @@ def test_each_backend_reads_its_own_interfaces(monkeypatch, variable, value, bac
     [
         ("--xla_new='a b' --xla_dump_to=/x threads=1 --ignored", ...),
         ("--xla_gone=true --xla_new", "--xla_new"),
+        ("--tf_xla_auto_jit=2", None),
         ("--xla_new=1,--xla_dump_to=/x", None),
     ],
 )
 def test_xlas_flags_are_those_of_the_installed_binary(value, instead):
-    files = {"jaxlib/libjax_common.so": b"xla_dump_to\0xla_new\0xla_goneR"}  # the last is a reserved field's name
+    files = {"jaxlib/libjax_common.so": b"xla_dump_to\0xla_new\0tf_xla_auto_jit\0xla_goneR"}  # a reserved name
     found = faults({"XLA_FLAGS": value}, "jaxlib 0.10.2", files, need=Need("jax-backend", "jax"))
     assert [one.instead for one in found] == ([] if instead is ... else [instead])
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from envdoctor.data.compilers import compiles_cuda
 from envdoctor.data.smoke import smoke_tests
 from envdoctor.engine.checks.calls.needs import unmet
 from envdoctor.engine.import_tests.failures import FailedTest
 from envdoctor.engine.import_tests.joining import confirmed, is_bad_setting_of
-from envdoctor.model.findings import PROJECT, Finding
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.import_tests import SmokeResult
 from envdoctor.model.snapshot import Snapshot
-from envdoctor.util.text import unique
+from envdoctor.model.subjects import is_package
+from envdoctor.util.text import listed, unique
 
 _OF_NEEDS = ("toolchain", "build-cache", "setting")
 
@@ -35,20 +37,29 @@ def _finding(result: SmokeResult, test: FailedTest) -> Finding:
     snapshot, known = test.snapshot, smoke_tests().get(result.name)
     found = test.diagnosis.finding if test.diagnosis and test.has_cause else None
     what = f"{result.label} {'hangs' if test.attempt.ending == 'hung' else 'fails'} in a smoke test"
+    own = (*(known.subjects if known else ()), *(["cuda-toolkit"] if _builds_cuda(result) else ()))
+    if found and result.complaint and set(found.subjects).isdisjoint(own) and all(map(is_package, found.subjects)):
+        found = None  # a compiler failed, and the diagnosis is of something else in its output
     if found:
-        subjects = tuple(name for name in found.subjects if name != PROJECT) or (result.package,)
-        finding = replace(found, subjects=subjects, message=f"{what}. {found.message.rstrip('.')}")
+        subjects = unique((*(name for name in found.subjects if name != PROJECT), *result.variables))
+        message = f"{what}. {found.message.rstrip('.')}"
+        finding = replace(found, subjects=subjects or (result.package,), message=message)
     else:
-        named = [name for name, _ in snapshot.system.variables or () if "_" in name and name in test.error_text]
-        subjects = unique((*named, result.package, *(known.subjects if known else ())))
-        finding = Finding("smoke-failed", "error", subjects, what, fix=Fix("Install or set what the error asks for."))
-    finding = replace(finding, severity="error", evidence=(test.evidence,))
+        subjects = unique((*result.variables, *(own if result.complaint else (result.package, *own))))
+        advice = f"Check {listed(result.variables)}." if result.variables else "Install or set what the error asks for."
+        finding = Finding("smoke-failed", "error", subjects, what, fix=Fix(advice))
+    tried = Evidence("tried", f"{result.title} → {result.complaint}") if result.complaint else test.evidence
+    finding = replace(finding, severity="error", evidence=(tried,))
     if result.need:
         return unmet(snapshot, result.need, finding, result.when)
     # Nothing shows that the program computes with this package: it may only come along with another.
     sure = not result.when and (snapshot.imports is None or snapshot.imports.program is None)
     message = f"{snapshot.label(result.package)}: {finding.message}."
     return replace(finding, severity="error" if sure else "warning", message=message)
+
+
+def _builds_cuda(result: SmokeResult) -> bool:
+    return result.need is not None and result.need.kind == "extension" and compiles_cuda(result.need) is not False
 
 
 def _match_score(finding: Finding, observed: Finding, test: FailedTest) -> int:

@@ -32,6 +32,11 @@ _MODEST = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
 }
+_COMPLAINT = re.compile(
+    r"(?m)^(?! )(?:.{0,400}?: (?:fatal )?error\b.*|(?:nvcc|ptxas|nvlink)\b.{0,300} (?:fatal|error) .*"
+    r"|\S*\b(?:ld|sh|collect2)(?:\.\w+)?: .*(?:cannot find|not found|denied|undefined).*)"
+)
+_MAX_COMPLAINT = 400
 _OUT_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|ALLOC_FAILED|RESOURCE_EXHAUSTED|busy or unavailable|signal SIGKILL")
 
 
@@ -58,7 +63,7 @@ def run_smoke_tests(
             jobs.append(_job(one, folder, with_fresh_caches(variables, folder, real, cleanup)))
         ended = runner.run(jobs, MAX_WORKERS)
     return tuple(
-        _result(one.result, last._replace(output=last.output.replace(folder, "<smoke>")), read_log)
+        _result(one, last._replace(output=last.output.replace(folder, "<smoke>")), runner.variables, read_log)
         for one, folder, (last,) in zip(chosen, folders, ended, strict=True)
     )
 
@@ -104,6 +109,8 @@ def _choose(
         if need.constant("builder") == "flashinfer":
             skip("there is no smoke test of FlashInfer's own build")
             continue
+        if need.kind == "c-extension" and need.chain and not need.chain[-1].in_project:
+            continue  # a library describes it, and builds it in its own way
         facts, unlike = extension_like(need) if need.kind in ("extension", "c-extension") else ({}, None)
         like = json.dumps(facts)
         for device, when in _devices(test, need, snapshot, gpu):
@@ -165,8 +172,8 @@ def _job(chosen: _Chosen, folder: str, variables: Mapping[str, str]) -> Job:
     return Job(chosen.result.package, (step,), folder, chosen.test.seconds, variables)
 
 
-def _result(base: SmokeResult, ended: Result, read_log: LogReader) -> SmokeResult:
-    base = replace(base, seconds=round(ended.seconds, 1))
+def _result(chosen: _Chosen, ended: Result, variables: Mapping[str, str], read_log: LogReader) -> SmokeResult:
+    base = replace(chosen.result, seconds=round(ended.seconds, 1))
     if ended.outcome == "worked":
         return replace(base, outcome="passed")
     if ended.outcome == "timeout":
@@ -178,5 +185,19 @@ def _result(base: SmokeResult, ended: Result, read_log: LogReader) -> SmokeResul
     else:
         role: Role = "kernel" if base.is_gpu_computation else "smoke"
         failure = FailedImport(base.name, base.package, role, ended.ending, base.title, ended.log(read_log))
-        return replace(base, outcome="failed", failure=failure)
+        found = _COMPLAINT.search(ended.output) if "compiler" in chosen.test.subjects else None
+        complaint = found[0][-_MAX_COMPLAINT:] if found else None
+        named = _named(chosen.test, variables, complaint or ended.output.strip().rpartition("\n")[2])
+        return replace(base, outcome="failed", failure=failure, complaint=complaint, variables=named)
     return base
+
+
+def _named(test: SmokeTest, variables: Mapping[str, str], error: str) -> tuple[str, ...]:
+    """Return the test's variables that the error names, by name or by a part of the value."""
+
+    def is_named(name: str) -> bool:
+        parts = (part for part in re.split(r"[\s:]", variables[name]) if len(part) > 4 and part[0] in "/-")
+        return bool(re.search(rf"\b{name}\b", error)) or any(part in error for part in parts)
+
+    relevant = (name for name in variables if re.fullmatch(test.variables, name) and name not in ("PATH", "TMPDIR"))
+    return tuple(sorted(filter(is_named, relevant)))

@@ -49,6 +49,9 @@ def _flag_refusal(setting: Setting, flag: str, binary: str | None) -> Refusal | 
     name, _, value = flag.partition("=")
     if name == "--":
         return None
+    if name.startswith("--tf_" if setting.name == "XLA_FLAGS" else "--xla_"):  # TensorFlow's binary has both kinds
+        other = "TF_XLA_FLAGS" if setting.name == "XLA_FLAGS" else "XLA_FLAGS"
+        return Refusal(f"a flag such as {name} belongs in {other}", f"Unknown flag in {setting.name}")
     if not name.startswith("--") or (binary and setting.contains(binary, f"{name[2:]}\0") is False):
         return Refusal(f"{setting.reader} has no flag {name}", f"Unknown flag in {setting.name}")
     if re.match(r"(?i)(true|false|\d+)[,;]--", value):
