@@ -55,7 +55,10 @@ class _Globals(Symbol):
         self._frame, self._top = frame, frame.top
 
     def escape(self) -> Value:
-        self._frame.open_names()
+        """A library passes it on for names to be added."""
+        self._frame.space.open = True
+        if self._frame.module.owner == PROJECT:
+            self._frame.open_names()
         return UNKNOWN
 
     def contains(self, item: Value) -> bool | None:
@@ -72,10 +75,13 @@ class _Globals(Symbol):
                 key, value if self._frame is self._top and value is not MISSING else unknown_from([stored(value)])
             )
         else:
-            super().set_item(key, value, split)
+            stored(value)
+            self._frame.open_names()
 
     def attribute(self, name: str) -> Value:
-        return UNKNOWN if name in READING_METHODS else self.escape()
+        if name not in READING_METHODS:
+            self._frame.open_names()
+        return UNKNOWN
 
     def method(self, name: str, arguments: Arguments, split: int) -> Value:
         for key in arguments.keywords if name == "update" else ():

@@ -8,7 +8,7 @@ PRESENT and PARTIAL is stored as its mask alone. Masks are stored as indexes int
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 PRESENT = "."  # the releases that have it
 MODULE = "/"  # those in which it is a module
@@ -20,6 +20,13 @@ MOVED = "@"  # the path that later releases have in its place
 
 Node = dict[str, Any]
 Found = list[tuple[Node, int]]  # each node with the releases in which a path leads to it
+
+
+class Members(NamedTuple):
+    """The members of a package's classes, each as its name with None, or with a keyword that it takes."""
+
+    kept: set[tuple[str, str | None]]  # some class of the latest release has it
+    dropped: dict[tuple[str, str | None], list[str]]  # none has; with the paths that had it, the shortest first
 
 
 class NameTree:
@@ -54,6 +61,28 @@ class NameTree:
                 paths += [f"{path}.{name}"] if name in node else []
                 pending += [(f"{path}.{key}", member) for key, member in node.items() if key.isidentifier()]
         return paths
+
+    def members(self) -> Members:
+        """Return the members of all classes, whatever their class."""
+        found, latest = Members(set(), {}), (self._all + 1) >> 1
+
+        def add(key: tuple[str, str | None], stored: Node | int, path: str) -> None:
+            if self._masks[stored if isinstance(stored, int) else stored[PRESENT]] & latest:
+                found.kept.add(key)
+            else:
+                found.dropped.setdefault(key, []).append(path)
+
+        pending = [(top, node) for top, node in self._root.items() if isinstance(node, dict)]
+        for path, node in pending:  # it grows
+            for name, member in node.items():
+                if MODULE in node and isinstance(member, dict) and name.isidentifier():
+                    pending.append((f"{path}.{name}", member))
+                elif MODULE not in node and name.isidentifier() and name[0] != "_":
+                    add((name, None), member, f"{path}.{name}")
+                    for keyword, stored in member.items() if isinstance(member, dict) else ():
+                        if keyword[-1] == "=":
+                            add((name, keyword[:-1]), stored, f"{path}.{name}")
+        return Members(found.kept, {key: paths for key, paths in found.dropped.items() if key not in found.kept})
 
     def _members(self, parents: Found, name: str) -> tuple[Found, int]:
         found: Found = []

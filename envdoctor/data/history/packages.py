@@ -5,10 +5,10 @@ from __future__ import annotations
 import gzip
 import json
 from dataclasses import field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
-from envdoctor.data.history.names import NameTree
+from envdoctor.data.history.names import Members, NameTree
 from envdoctor.data.history.releases import Release, Wheels
 from envdoctor.data.tables import shipped_rules
 from envdoctor.specs.versions import normalize, parse_version
@@ -60,6 +60,10 @@ class PackageHistory:
         """Whether a release of every series was read. Only series from before 2020 may be left out."""
         read = {release.series for release in self.read}
         return bool(read) and all(one.series in read for one in self.releases if one.date >= "2020")
+
+    @cached_property
+    def members(self) -> Members:
+        return self._names.members()
 
     def release(self, version: str | None) -> Release | None:
         """Return the release of that version. A local part such as `+cpu` is ignored."""

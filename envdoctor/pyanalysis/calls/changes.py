@@ -24,10 +24,10 @@ def path_in_history(places: Iterable[tuple[Module, str]], keyword: str | None = 
     return None
 
 
-def suggests_absence(runtime: Runtime, holder: Module, path: str) -> bool:
-    """Whether the history speaks for a name being gone, where the source cannot show it."""
+def suggests_absence(runtime: Runtime, holder: Module, path: str, keyword: str | None = None) -> bool:
+    """Whether the history speaks for a name or its keyword being gone, where the source cannot show it."""
     history = package_history(holder.owner or "")
-    return history is None or history.lookup(path).suggests_absence(_installed(runtime, holder) or "")
+    return history is None or history.lookup(path, keyword=keyword).suggests_absence(_installed(runtime, holder) or "")
 
 
 def was_removed(runtime: Runtime, holder: Module, path: str, *, is_module: bool) -> bool:
