@@ -23,6 +23,7 @@ from envdoctor.model.fixing import PackageChange
 from envdoctor.parsers.listings.requirements import public_url
 from envdoctor.parsers.project.origins import Address, NamedIndex
 from envdoctor.plans.moves import Move
+from envdoctor.specs.versions import satisfies
 from envdoctor.util.child import Finished, run_child
 from envdoctor.util.credentials import hide_url_credentials
 from envdoctor.util.records import frozen
@@ -121,7 +122,11 @@ class Installer(ABC):
 
     @abstractmethod
     def _installs(self, python: str, lines: Mapping[Move, str], built: Collection[str]) -> list[list[str]]:
-        """Return the commands that install these lines of a requirements file again, without dependencies."""
+        """Return the commands that install these lines of a requirements file, without dependencies."""
+
+    @abstractmethod
+    def _forced(self, names: Sequence[str]) -> list[str]:
+        """Return the options that install these packages although they seem to be there."""
 
     @abstractmethod
     def _removal(self, python: str, names: Sequence[str]) -> list[str]: ...
@@ -206,8 +211,9 @@ class Installer(ABC):
         removed, added = [c.name for c in changes if c.new is None], [c for c in changes if c.new]
         built = [change.name for change in added if change.from_source]
         installs = self._installs(python, self.exact_lines(python, added), built) if added else []
-        isolation = self._isolation() if self.build_tools else []
-        return [*([self._removal(python, removed)] if removed else ()), *([*argv, *isolation] for argv in installs)]
+        again = [one.name for one in added if one.old and (one.url or satisfies(one.old, f"=={one.new}") is not False)]
+        options = [*(self._forced(again) if again else ()), *(self._isolation() if self.build_tools else ())]
+        return [*([self._removal(python, removed)] if removed else ()), *([*argv, *options] for argv in installs)]
 
     def write(self, name: str, *lines: str) -> str:
         """Write a scratch file that only this user can read, and return its path."""

@@ -134,13 +134,16 @@ class Pip(Installer):
 
     def _installs(self, python: str, lines: Mapping[Move, str], built: Collection[str]) -> list[list[str]]:
         """Where one line of a file has a hash, pip wants one of each, and a folder has none."""
-        argv = [*self._pip("install", python), "--no-deps", "--force-reinstall", *self._policy(built), "-r"]
+        argv = [*self._pip("install", python), "--no-deps", *self._policy(built), "-r"]
         parts = ([move for move in lines if ("--hash=" in lines[move]) is hashed] for hashed in (True, False))
         return [
             [*argv, self.write("requirements.txt", *_alone(home), *self._frameworks(group), *(lines[m] for m in group))]
             for part in parts
             for home, group in self._by_index(python, part).items()
         ]
+
+    def _forced(self, names: Sequence[str]) -> list[str]:
+        return ["--force-reinstall"]
 
     def _removal(self, python: str, names: Sequence[str]) -> list[str]:
         return [*self._pip("uninstall", python), "-y", *names]

@@ -130,9 +130,11 @@ class Uv(Installer):
         return {entry["name"]: _found(entry, entry["name"] in built, str(lock.parent)) for entry in entries}
 
     def _installs(self, python: str, lines: Mapping[Move, str], built: Collection[str]) -> list[list[str]]:
-        again = [f"--reinstall-package={move.name}" for move in lines]
-        argv = [*self._pip("install", python), "--no-deps", "--no-require-hashes", *again, *self._policy(built)]
+        argv = [*self._pip("install", python), "--no-deps", "--no-require-hashes", *self._policy(built)]
         return [[*argv, *self._requirements(lines, "-r")]]
+
+    def _forced(self, names: Sequence[str]) -> list[str]:
+        return [f"--reinstall-package={name}" for name in names]
 
     def _removal(self, python: str, names: Sequence[str]) -> list[str]:
         return [*self._pip("uninstall", python), *names]
