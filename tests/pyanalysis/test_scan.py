@@ -43,9 +43,9 @@ def imports_of(body):
 
 
 def conditional_imports(body):
-    """Those inside `if`, `try`, `with` and `for`, but not in functions or for type checkers."""
+    """Those inside `if`, `try`, `with` and `for`, but not in functions, for type checkers or for `python -m`."""
     for node in body:
-        if isinstance(node, ast.If) and ast.unparse(node.test).endswith("TYPE_CHECKING"):
+        if isinstance(node, ast.If) and ast.unparse(node.test).endswith(("TYPE_CHECKING", "__name__ == '__main__'")):
             inner = node.orelse
         elif isinstance(node, (ast.If, ast.Try, ast.With, ast.For, ast.ExceptHandler)):
             inner = [one for one in ast.iter_child_nodes(node) if isinstance(one, (ast.stmt, ast.ExceptHandler))]

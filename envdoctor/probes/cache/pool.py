@@ -32,6 +32,7 @@ from envdoctor.util.folders import PACKAGE
 
 BATCH = 24  # files in one message; each message interrupts the linker
 MAX_WORKERS = 4  # the linker takes summaries no faster than these make them
+PIPE_BYTES = 1 << 19  # so that a worker seldom waits for the reading thread, which waits for the linker
 IDLE_SECONDS = 0.004
 IDLE_ROUNDS = 100  # before an empty message, which ends a worker whose main process is gone
 
@@ -144,7 +145,9 @@ class Pool:
         folders = map(os.path.dirname, (PACKAGE, *packaging.__path__))
         command = [sys.executable, *options, "-c", _START, *folders]
         try:
-            process = subprocess.Popen(command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+            process = subprocess.Popen(
+                command, stdin=file, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, pipesize=PIPE_BYTES
+            )
         except OSError:  # the user may start no more processes
             return None
         thread = threading.Thread(target=self._receive, args=(process.stdout,), daemon=True)

@@ -41,6 +41,9 @@ class _Record:
     files: dict[str, Any] = field(default_factory=dict)  # each `Reduced` as a tuple, by the rest of its path
     changed: bool = False
 
+    def keep(self, path: str, reduced: Reduced) -> None:
+        self.files[path.removeprefix(self.start)], self.changed = tuple(reduced), True
+
 
 class Records:
     """Implements `BinaryCache`."""
@@ -86,8 +89,8 @@ class Records:
         if self._pool:
             self._pool.stop()
         for path, (binary, stat) in self._read.items():
-            if self._record_of(path) and (stamp := stamp_of_file(stat, self._started)):
-                self._keep(path, reduced_binary(stamp, binary))
+            if (record := self._record_of(path)) and (stamp := stamp_of_file(stat, self._started)):
+                record.keep(path, reduced_binary(stamp, binary))
         changed = [record for record in self._records.values() if record.changed]
         for record in changed:
             write_entry(record.entry, marshal.dumps(record.files))
@@ -100,8 +103,8 @@ class Records:
             return ModuleSummary.from_data(marshal.loads(known.data))
         source = self._view.read(path, MAX_SOURCE)
         summary = summarize(source, self._version, package)
-        if self._record_of(path):
-            self._keep(path, reduced_source(stamp_of_file(found, self._started), source, package, summary))
+        if record := self._record_of(path):
+            record.keep(path, reduced_source(stamp_of_file(found, self._started), source, package, summary))
         self._scanned += bool(self._inventory.claimants(path))
         if self._scanned == SCANNED_ALONE:
             self._start_pool()
@@ -111,23 +114,18 @@ class Records:
 
     def _known(self, path: str, found: FileStat, given: str) -> Reduced | None:
         """Return the file's part of its record, or what a worker has made of it, if that is true of the file."""
-        record = self._record_of(path)
+        record, stamp = self._record_of(path), stamp_of_file(found, self._started)
         kept = record and record.files.get(path.removeprefix(record.start))
         row = kept or (self._pool and self._pool.take(path))
-        if not row or (known := Reduced._make(row)).given != given:
+        if not row or (known := Reduced(*row)).given != given:
             return None
-        stamp = stamp_of_file(found, self._started)
         if stamp is None or stamp != known.stamp:
             if known.content is None or known.content != content_of(self._view.read(path, MAX_SOURCE)):
                 return None
             known = known._replace(stamp=stamp or known.stamp)
-        if known != kept:
-            self._keep(path, known)
+        if record and known != kept:
+            record.keep(path, known)
         return known
-
-    def _keep(self, path: str, reduced: Reduced) -> None:
-        if record := self._record_of(path):
-            record.files[path.removeprefix(record.start)], record.changed = tuple(reduced), True
 
     def _record_of(self, path: str) -> _Record | None:
         """Return `None` for the files of the project and of editable installs."""

@@ -21,6 +21,7 @@ _STATEMENT = re.compile(
 _AFTER_SEMICOLON = re.compile(r"""(\n\w[^\n#'":]*); *(?=import |from )""")
 _NESTED_IMPORT = re.compile(rf"\n[ \t]+{_IMPORT}")
 _MATTERS = re.compile(r"\bimport\b|\braise\b|\Atry:\s+__\w+__\b")  # it imports, raises, or tests for a build flag
+_NOT_ON_IMPORT = ("TYPE_CHECKING", '__name__ == "__main__"', "__name__ == '__main__'")
 _DEFINITION = re.compile(r"\n(?=\w)(?:(?:def|class|async def) +(?=\w)|(?=\w+ *(?::[^=\n]+)?=))(\w+)")
 _DELETION = re.compile(r"\ndel (.*)")
 _LITERAL_ALL = re.compile(r"""\n__all__ = [\[(]((?:[\s,]|#.*\n|"\w+"|'\w+')*)[\])] *\n""")
@@ -73,7 +74,7 @@ def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> Mod
 
 
 def flat_imports(statements: Iterable[ImportStatement | Block]) -> Iterator[ImportStatement]:
-    """Yield the imports, with those inside blocks, except those for type checkers."""
+    """Yield the imports, with those inside blocks, except those that an import never runs."""
     for statement in statements:
         if isinstance(statement, ImportStatement):
             yield statement
@@ -94,10 +95,10 @@ def _statements(text: str) -> Iterator[ImportStatement | Block]:
 
 
 def _runtime_part(block: str) -> str:
-    """Drop the first branch of `if TYPE_CHECKING:`."""
+    """Drop the first branch of `if TYPE_CHECKING:` and of `if __name__ == "__main__":`."""
     test = block.partition(":")[0]
-    for_checkers = test.endswith("TYPE_CHECKING") and " not " not in test and " or " not in test
-    return block.partition("\nel")[2] if for_checkers else block
+    never_holds = test.endswith(_NOT_ON_IMPORT) and " not " not in test and " or " not in test
+    return block.partition("\nel")[2] if never_holds else block
 
 
 def _attribute_uses(text: str, imports: Iterable[ImportStatement], package: str) -> tuple[str, ...]:
