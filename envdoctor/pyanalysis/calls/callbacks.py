@@ -39,6 +39,7 @@ class Callbacks:
     def note(self, frame: Frame, value: Value) -> None:
         """Remember a value that is passed to other code or put into a container."""
         for one in options_of(value):
+            self._walker.needs.note_escape(frame, one)
             target = _target_of(one)
             if target and not frame.route.quiet and target not in self._ignored and self._is_own(target):
                 self._waiting.append((one, (frame.route, frame.site())))

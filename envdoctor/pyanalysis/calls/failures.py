@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
+from typing import ClassVar
 
 from envdoctor.model.calls import CallFault
 from envdoctor.model.needs import Need
@@ -47,6 +48,7 @@ class Demand(Setback):
 
     site: Site
     need: Need  # without its chain
+    is_raised: ClassVar[bool] = False
 
     @property
     def exception(self) -> str:

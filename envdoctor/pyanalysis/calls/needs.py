@@ -12,10 +12,11 @@ from envdoctor.data.distributions import import_name
 from envdoctor.data.needs import NeedRow, need_words
 from envdoctor.model.calls import ConditionKind
 from envdoctor.model.needs import Argument
+from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.failures import Demand
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.spelling import Spelling
-from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Label, Partial, Wrapped
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Label, Partial, Wrapped
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.finder import Runtime
 from envdoctor.pyanalysis.syntax import dotted_name
@@ -33,6 +34,7 @@ from envdoctor.pyanalysis.values import (
 
 MAX_VALUE_TEXT = 120  # a longer string is source code, or data
 MAX_VALUES = 40
+_RESULT = "the result"
 
 _Match = tuple[NeedRow, str, str]  # a row, the installed package, and the call as the row spells it
 _Pending = tuple[Demand, Route]
@@ -45,11 +47,12 @@ class Needs:
         self._rows: dict[Demand, NeedRow] = {}
         self._by_last_name: dict[str, list[_Match]] = {}
         self._labels, self._returning_self = need_words("labels"), need_words("returning_self")
+        self._call_runs = {name.rpartition(".")[0]: name.rpartition(".")[2] for name in need_words("run_by_call")}
         for row in rows:
             if (package := row.installed(runtime.version_of)) and not row.is_off(runtime.variables.get):
                 for name in (*row.calls, *(f".{method}" for method in row.methods)):
                     self._by_last_name.setdefault(name.rpartition(".")[2], []).append((row, package, name))
-        self._wrapped: dict[Wrapped, list[_Pending]] = {}
+        self._wrapped: dict[Wrapped | Instance, list[_Pending]] = {}
 
     def note_call(
         self, frame: Frame, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments, value: Value
@@ -67,6 +70,8 @@ class Needs:
             value = each(receiver, lambda one: one if isinstance(one, Wrapped) else UNKNOWN)
         spelling = _spelling(frame)
         names = {name for name in (spelling.imported_name(node.func), *_defined_names(callee)) if name}
+        if isinstance(receiver, Instance) and last in self._by_last_name:
+            names.update(f"{name}.{last}" for name in _defined_names(_definer(receiver, last)))
         if not names.isdisjoint(self._labels) and arguments.positional:
             return each(arguments.positional[0], lambda one: Label(one) if isinstance(one, str) else one)
         if frame.in_project and isinstance(node.func, ast.Attribute) and not _is_own(frame, callee):
@@ -76,20 +81,30 @@ class Needs:
             if not row.deferred:
                 for demand, route in pending:
                     self._reach(frame, demand, route, sure=route is frame.route)
-            elif pending and (
-                node.args or arguments.keywords.keys() & row.parameters[:1]
-            ):  # otherwise it makes a decorator
-                value = self._wrap(frame, pending)
+            elif pending and (node.args or arguments.keywords.keys() & row.parameters[:1]):
+                value = Wrapped()
+                self._wrapped[value] = pending
+            elif pending and isinstance(receiver, Instance):  # it wraps itself; without one, it makes a decorator
+                self._wrapped[receiver] = pending
         return value
+
+    def note_escape(self, frame: Frame, value: Value) -> None:
+        """Note that code which is not followed gets hold of a value, and may call what it wraps."""
+        for demand, made in self._pending(value) if frame.in_project else ():
+            route = made.under(frame.condition("callback", _RESULT), counts=False)
+            self.found.append((demand, _with_gpu_tests(frame, route)))
 
     def note_entry(self, frame: Frame, callee: Value) -> None:
         """Note the needs that were put off until this function, or what a call wrapped, is called."""
-        if isinstance(callee, Wrapped):
-            for demand, made in self._wrapped[callee]:
-                later = (one for one in frame.route.conditions if one not in made.conditions and one.kind != "class")
-                route = frame.route._replace(calls=made.calls, conditions=(*made.conditions, *later))
-                self._reach(frame, demand, route, sure=not made.conditions)
-            return
+        for demand, made in self._pending(callee):
+            later = [one for one in frame.route.conditions if one not in made.conditions]
+            own = [one for one in later if one.kind != "class"]
+            if own != later and not (own or made.conditions):  # another object may have taken its place
+                own = [frame.condition("callback", _RESULT)]
+            route = frame.route._replace(calls=made.calls, conditions=(*made.conditions, *own))
+            self._reach(frame, demand, route, sure=not made.conditions)
+        if isinstance(callee, Instance) and frame.in_project:
+            callee = self._method_run_by(callee)
         function = callee.function if isinstance(callee, Decorated) else callee
         for decorator in function.node.decorator_list if isinstance(function, Function) else ():
             named = getattr(decorator, "func", decorator)
@@ -153,16 +168,15 @@ class Needs:
             self._rows[demand] = row
             yield demand, route
 
-    def _wrap(self, frame: Frame, pending: list[_Pending]) -> Value:
-        """Return a value that raises the needs when it is called. Code that is not followed may call it too."""
-        wrapped = Wrapped()
-        self._wrapped[wrapped] = pending
-        if frame.in_project:
-            called = frame.condition("callback", "the result")
-            self.found += (
-                (demand, _with_gpu_tests(frame, route.under(called, counts=False))) for demand, route in pending
-            )
-        return wrapped
+    def _pending(self, value: Value) -> list[_Pending]:
+        return self._wrapped.get(value, []) if isinstance(value, (Wrapped, Instance)) else []
+
+    def _method_run_by(self, instance: Instance) -> Value:
+        """Return the method that a call of the object surely runs, through a library's own `__call__`."""
+        owner = _definer(instance, "__call__") if instance.exact else None
+        method = self._call_runs.get(next(_defined_names(owner), ""))
+        definer = _definer(instance, method) if method else None
+        return definer.body.own(method) if method and definer else UNKNOWN
 
     def _reach(self, frame: Frame, demand: Demand, route: Route, *, sure: bool) -> None:
         if sure:
@@ -189,6 +203,14 @@ def _defined_names(callee: Value) -> Iterator[str]:
         yield callee.dotted
     elif isinstance(callee, (Function, Class)):
         yield f"{(callee.scope if isinstance(callee, Function) else callee.body).module.name}.{callee.name}"
+
+
+def _definer(instance: Instance, method: str) -> Class | None:
+    """Return the class whose body has a method. Code that wraps it later leaves its needs as they are."""
+    for cls in classes.resolution_order(instance.cls):
+        if cls is None or cls.body.own(method) is not MISSING:
+            return cls
+    return None
 
 
 def _is_own(frame: Frame, callee: Value) -> bool:

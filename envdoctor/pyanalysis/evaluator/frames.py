@@ -34,6 +34,8 @@ Reader = Callable[[Any, Any], Value]  # takes a frame and a node
 class Setback:
     """An exception that is noted while reading goes on, so that one run finds them all."""
 
+    is_raised: ClassVar[bool] = True  # false if it is raised only on some machines, so that no handler is sure to run
+
     @property
     def exception(self) -> str:
         raise NotImplementedError

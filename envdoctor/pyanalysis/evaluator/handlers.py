@@ -73,7 +73,9 @@ class _Attempt:
             or (risky and not _INTERRUPTS.issuperset(caught_names(handler)))
         ]
         failures = (frozenset.intersection(*exits) if exits else frozenset()) - self.entry.failed
-        kinds = sorted(one.exception for one in failures) + ([] if exits else [one.raised.kind for one in thrown])
+        kinds = sorted(one.exception for one in failures if one.is_raised) + (
+            [] if exits else [one.raised.kind for one in thrown]
+        )
         sure = next(filter(None, map(guard.handler_of, kinds)), None)
         exact = not risky and not failures and len(thrown) == 1 and raised is not None
         if sure and set(possible) <= {sure} and (exits or len(caught) == len(thrown)):

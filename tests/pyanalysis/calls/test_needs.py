@@ -32,6 +32,14 @@ TORCH = {
         def ones(*size, device="cpu"):
             if device != "cpu": print("gpu")
         """,
+    "torch/nn/__init__.py": "from .modules.module import Module",
+    "torch/nn/modules/__init__.py": "",
+    "torch/nn/modules/module.py": """
+        class Module:
+            compiled = False
+            def __call__(self, *x): return print("inductor") if self.compiled else vars(type(self))["forward"](self)
+            def compile(self): self.compiled = True
+        """,
     "torch/cuda.py": "import os\ndef is_available(): return 'GPU' in os.environ",
     "torch/utils/__init__.py": "",
     "torch/utils/cpp_extension.py": "def load(name, sources): print('extension')",
@@ -55,6 +63,13 @@ CASES = {
     "a compiled model": ("torch.compile(model)(1)", [("inductor",)]),
     "a compiled model, later": ("model = torch.compile(model).eval()\nmodel(1)", [("inductor",)]),
     "a compiled model that is only stored": ("[torch.compile(model)]", [("inductor", "callback")]),
+    "a compiled model that is never used": ("fast = torch.compile(model)", []),
+    "compiled in place": ("import torch.nn\nnet = torch.nn.Module()\nnet.compile()\nnet(1)", [("inductor",)]),
+    "compiled in place, and not used": ("import torch.nn\nnet = torch.nn.Module()\nnet.compile()", []),
+    "a decorated forward": (
+        "import torch.nn\nclass Net(torch.nn.Module):\n    @torch.compile\n    def forward(self): pass\nNet()(1)",
+        [("inductor",)],
+    ),
     "behind a flag": ("if sys.argv[1:]:\n    model = torch.compile(model)\nmodel(1)", [("inductor", "if")]),
     "a decorator": ("@torch.compile(mode='x')\ndef f(): pass\nf()", [("inductor",)]),
     "a decorator that is never called": ("@torch.compile\ndef f(): pass", []),
@@ -64,6 +79,10 @@ CASES = {
     "a handler around the wrapping only": (
         "try:\n    model = torch.compile(model)\nexcept Exception:\n    sys.exit(1)\nmodel(1)",
         [("inductor",)],
+    ),
+    "a fallback for the compiled model": (
+        "fast = torch.compile(model)\ntry:\n    1 / 0; fast(1)\nexcept Exception:\n    model(1)",
+        [],
     ),
     "a kernel": ("@triton.jit\ndef k(x): pass\nk[(1,)](1)", [("triton",)]),
     "a kernel that is never launched": ("@triton.jit\ndef k(x): pass", []),
@@ -135,3 +154,8 @@ def test_the_shipped_rows_have_no_errors():
     errors = []
     assert parse_need_rows(Table(table("needs"), "", errors))
     assert not errors
+
+
+def test_a_need_does_not_make_its_handler_sure(project, tmp_path):
+    write_files(tmp_path, {"main.py": f"{START}try:\n    model.to('cuda')\nexcept RuntimeError:\n    torch.absent"})
+    assert not examine(Request(str(project[0]), program="main.py", folder=str(tmp_path), cache=False)).calls
