@@ -47,6 +47,7 @@ class BuildRecipe:
     source: str = ""
     releases: str = ""
     repository: str | None = None
+    published: bool = True
     always: tuple[str, ...] = ()
     cuda: tuple[tuple[str, str], ...] | None = None
     unless: tuple[tuple[str, str], ...] = ()
@@ -113,3 +114,8 @@ def library_needs() -> tuple[LibraryNeed, ...]:
 @cache
 def build_recipes() -> tuple[BuildRecipe, ...]:
     return tuple(decode(BuildRecipe, row) for row in table("images")["build"])
+
+
+def compiled_kind(package: str) -> str | None:
+    """Return "only-wheels" or "needs-compiler" for a package that cannot do without its compiled code."""
+    return next((kind for kind, names in table("images")["compiled"].items() if package in names), None)

@@ -27,14 +27,16 @@ class InstallStep:
 
 @frozen
 class SourceBuild:
-    """A package that a Dockerfile compiles in a stage that is not ready for it."""
+    """A package that a Dockerfile compiles, in a stage that may not be ready for it."""
 
     package: str
     location: Location  # of the line that asks for it
     step: Location  # of the RUN
     image: str  # the stage's base
-    lacks: tuple[str, ...] = ()  # what the build needs and does not find: "nvcc", "c++", "torch"
+    lacks: tuple[str, ...] = ()  # what the build needs and does not find: "nvcc", "cc", "c++", "torch", "wheel"
     architectures: str | None = None  # the variable that should list the GPUs, and is not set
+    nvcc: str | None = None  # the versions that it is compiled with, where both are known
+    torch: str | None = None
 
 
 @frozen

@@ -317,3 +317,11 @@ def test_mkl_without_activation(conda, path, runtime, program, severities):
     write_files(".", {"train.py": program})
     findings = with_path(conda, path)
     assert [(finding.severity, finding.subjects[0]) for finding in findings] == [(one, "conda") for one in severities]
+
+
+def test_a_wheel_that_loads_all_its_dlls_gets_one_finding_for_mkls_runtime(conda):
+    needs = dll(["new"], {"libiomp5md.dll": ["_vcomp_barrier"]})
+    files = {"alpha/lib/core.dll": needs, "alpha/lib/libiomp5md.dll": dll(["_vcomp_barrier"])}
+    install(conda, "alpha", USER, files, LOAD_ALL + "from . import _c")
+    write_files(".", {"train.py": "import numpy, alpha"})
+    assert [finding.rule for finding in with_path(conda, "C:\\Python\\Library\\bin")] == ["soname-clash"]

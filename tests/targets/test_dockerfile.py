@@ -16,6 +16,7 @@ CLASH = "numpy==2.0.2 pandas==1.5.3"
 FLASH = "RUN pip install flash-attn==2.7.4.post1 --no-build-isolation\n"
 OPENCV = "RUN pip install opencv-python==4.10.0.84\n"
 DETECTRON = "RUN pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2.git\n"
+CUDA_BUILD = "ENV FORCE_CUDA=1 TORCH_CUDA_ARCH_LIST=8.0\n" + DETECTRON
 OLD_DRIVER = ("--driver", "535", "--gpu", "A100")
 
 
@@ -104,6 +105,16 @@ def test_the_image_and_its_torch_against_the_driver(found, text, machine, expect
         (DEVEL + "ENV FORCE_CUDA=1\n" + DETECTRON, "TORCH_CUDA_ARCH_LIST"),
         (DEVEL + "ENV FORCE_CUDA=1\nARG TORCH_CUDA_ARCH_LIST=8.0\n" + DETECTRON, None),
         (DEVEL + DETECTRON, None),
+        (cuda("11.8.0-devel-ubuntu22.04", "2.5.1") + CUDA_BUILD, "cuda-toolkit"),
+        (cuda("12.1.1-devel-ubuntu22.04", "2.5.1") + CUDA_BUILD, None),
+        (
+            RUNTIME + "RUN git clone https://example.org/flash-attention && cd flash-attention && pip install .",
+            "cuda-toolkit",
+        ),
+        (RUNTIME + FLASH.strip() + " && (rm -r /tmp/x || true)", "cuda-toolkit"),
+        ("FROM python:3.13\nRUN pip install torch==2.1.0", "python"),
+        ("FROM python:3.13-slim\nRUN pip install numpy==1.26.4", "python"),
+        ("FROM python:3.13\nRUN pip install numpy==1.26.4", None),
         (SLIM + "RUN pip install llama-cpp-python==0.3.2", "compiler"),
         (SLIM + "RUN apt-get install -y build-essential && pip install llama-cpp-python==0.3.2", None),
         (FULL + 'RUN CMAKE_ARGS="-DGGML_CUDA=on" pip install llama-cpp-python', "cuda-toolkit"),
@@ -189,6 +200,8 @@ def test_a_new_torch_leaves_the_base_images_companions_behind(report):
             "a2.0",
         ),
         ("FROM python:3.11\nRUN pip install a==1.0 b==1.0\nRUN if [ -f x ]; then pip install a==2.0; fi", "b1.0"),
+        (FULL + "RUN pip wheel -w /w a==1.0\nFROM python:3.11\nCOPY --from=0 /w /w\nRUN pip install /w/*.whl", "a1.0"),
+        ("FROM condaforge/miniforge3\nRUN mamba install -y python=3.11 numpy=2.0.2 pandas=2", "numpy2.0.2 pandas==2.*"),
         ("FROM python:3.11 AS one\nRUN pip install a==1.0\nFROM one\nRUN pip install b==2.0", "a1.0 b2.0"),
         (FULL + "RUN pip install a==1.0 && python -m venv /v\nENV PATH=/v/bin:$PATH\nRUN pip install b==2.0", "b2.0"),
         ("FROM python:3.11\nRUN pip install --prefix /i a==1.0\nFROM python:3.11\nCOPY --from=0 /i /usr/local", "a1.0"),

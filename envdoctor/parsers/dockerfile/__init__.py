@@ -110,7 +110,7 @@ def _toolchain(stage: Stage, lacks: frozenset[str]) -> Toolchain:
 def _size(environment: Environment) -> int:
     """Return how many packages the Dockerfile's own instructions put there."""
     tools = {"pip", "setuptools", "wheel", "uv", "poetry", "pdm", "pipenv", "conda", "mamba", "virtualenv"}
-    return len(environment.entries.keys() - tools)
+    return 0 if environment.is_wheelhouse else len(environment.entries.keys() - tools)
 
 
 def _snapshot(path: str, stage: Stage, prefix: str, machine: str) -> Snapshot:
@@ -131,8 +131,10 @@ def _snapshot(path: str, stage: Stage, prefix: str, machine: str) -> Snapshot:
             facts.add_build(Build(package.key, package.version, "cuda", base.built_for))
     if triton := triton_with(environment, machine):
         facts.add_package(triton, Rank.PIP)
-    if base.nvcc:
-        facts.add_part(CudaPart("nvcc", base.nvcc, "/usr/local/cuda/bin/nvcc", "system", chosen=True))
+    if base.cuda and not base.packages and not stage.followed_partly and (stage.nvcc or "nvcc" in stage.lacks):
+        facts.add_part(CudaPart("toolkit", base.cuda, "/usr/local/cuda", "system"))
+    if stage.nvcc:
+        facts.add_part(CudaPart("nvcc", stage.nvcc, "/usr/local/cuda/bin/nvcc", "system", chosen=True))
     lines = (
         ProjectRequirement(name, location, f"=={package.version}" if package.version else package.constraint or "")
         for name, (package, location, _) in environment.entries.items()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,12 +11,17 @@ from typing import NamedTuple
 
 from envdoctor.data.frameworks import torch_family
 from envdoctor.model.findings import Location
-from envdoctor.model.packages import CondaRecord, Package
+from envdoctor.model.packages import Package
 from envdoctor.model.project import PackageIndex, ProjectFormat, ProjectRequirement
-from envdoctor.parsers.dockerfile.builds import is_built_from_source, note_builds, note_project_build
+from envdoctor.parsers.dockerfile.builds import (
+    is_built_from_source,
+    note_builds,
+    note_missing_wheels,
+    note_project_build,
+)
 from envdoctor.parsers.dockerfile.packages import install
 from envdoctor.parsers.dockerfile.stage import NOT_NAMED, NOT_READ, Entry, Environment, Step
-from envdoctor.parsers.listings.conda import conda_package
+from envdoctor.parsers.listings.conda import package_of_spec
 from envdoctor.parsers.listings.declared import listed_package
 from envdoctor.parsers.listings.facts import narrowed
 from envdoctor.parsers.listings.locks import read_lock
@@ -24,7 +30,6 @@ from envdoctor.parsers.listings.requirements import archive_package, points_to_l
 from envdoctor.parsers.listings.resolutions import TargetEnvironment
 from envdoctor.parsers.project import read_project_file
 from envdoctor.parsers.shell import UNKNOWN
-from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.markers import evaluate
 from envdoctor.specs.versions import normalize
 from envdoctor.util.errors import InputError
@@ -120,7 +125,7 @@ def pip_uninstall(environment: Environment, arguments: Arguments) -> None:
 
 def conda_install(step: Step, environment: Environment, arguments: Arguments) -> list[str]:
     """Follow `conda install`, `create` or `env update`, and return the names that it asks for."""
-    specs = [(text, step.location(text)) for text in arguments.operands]
+    specs = [(text, step.location(re.split("[=<>]", text)[0])) for text in arguments.operands]
     for_pip: list[ProjectRequirement] = []
     indexes: list[PackageIndex] = []
     for path in arguments.values("file", "find-links"):  # conda's -f
@@ -132,16 +137,14 @@ def conda_install(step: Step, environment: Environment, arguments: Arguments) ->
         for_pip += (line for line in lines if not line.conda)
     wanted = []
     for text, location in specs:
-        spec = None if UNKNOWN in text else parse_spec(text)
-        if spec is None:
+        package = None if UNKNOWN in text else package_of_spec(re.sub(r" (?=[=<>!~])", "", text))
+        if package is None:
             step.cannot_follow(NOT_NAMED, text, system=True)
-        elif spec.name == "python":
-            found = re.match(r"={0,2}(\d\.\d+)", spec.version)
+        elif package.key == "python":
+            found = re.match(r"=*(\d\.\d+)", package.version or package.constraint or "")
             environment.python = found[1] if found else None
         else:
-            line = listed_package(ProjectRequirement(spec.name, location, spec.pep440()))
-            package = conda_package(spec.name, line.version, CondaRecord(spec.build or None))
-            wanted.append(Entry(replace(package, constraint=line.constraint), location))
+            wanted.append(Entry(package, location))
     install(environment, wanted, step.location(), step.markers(environment))
     environment.holds = ".*" if wanted else environment.holds  # conda's dependencies are not known
     if for_pip:
@@ -216,6 +219,12 @@ def _read_operand(
     place, _, extras = word.removesuffix("]").partition("[")
     name = re.match(r"[\w.-]*", word)[0]  # type: ignore[index]
     is_named = not points_to_location(place) or "egg=" in word or (archive_package(word) and "*" not in word)
+    folder, pattern = posixpath.split(step.absolute(word))
+    if pattern in ("*", "*.whl") and (wheels := step.stage.environments.get(folder)) and wheels.is_wheelhouse:
+        environment.entries.update(wheels.entries)
+        environment.steps += wheels.steps
+        environment.extra_indexes += wheels.extra_indexes
+        return
     if UNKNOWN not in word and is_named:
         file = read_project_file("", "requirements", word, lambda path: "")
         lines += (replace(line, location=step.location(line.name)) for line in file.requirements)
@@ -227,10 +236,14 @@ def _read_operand(
                 more, _ = read_file(step, f"{place}/{file_name}", format, [normalize(e) for e in extras.split(",")])
                 lines += (replace(line, url=None) if line.url == "." else line for line in more)
                 if more or file_name == "setup.py":
-                    note_project_build(step, place)
+                    note_project_build(step, place, environment)
                     return
     if UNKNOWN not in word and points_to_location(place):
-        note_builds(step, [Entry(Package("", url=step.absolute(place) if ":" not in word else word), step.location())])
+        note_builds(
+            step,
+            [Entry(Package("", url=step.absolute(place) if ":" not in word else word), step.location())],
+            environment,
+        )
     environment.entries.pop(normalize(name), None)
     step.skip(NOT_NAMED, public_url(word))
     step.may_change(environment)
@@ -274,6 +287,7 @@ def _install(
     has_wheels = any(not re.search(r"/simple/?$|download\.pytorch\.org", index.url) for index in indexes)
     sources = [] if arguments.has("only-binary") else [entry for entry in new if entry.package.url or not has_wheels]
     note_builds(step, sources, before)
+    note_missing_wheels(step, [entry for entry in sources if not (others or entry.package.index)], environment.python)
     if (torch := before.entries.get("torch")) and arguments.has("no-build-isolation"):
         for entry in filter(lambda entry: is_built_from_source(entry.package), sources):
             environment.entries[entry.package.key] = entry._replace(built_for=torch.package.version)

@@ -23,6 +23,7 @@ from envdoctor.parsers.shell import ASSIGNMENT, CONDAS, PYTHON, SHELLS, UNKNOWN,
 from envdoctor.specs.versions import normalize
 
 MAX_DEPTH = 6
+MAX_AHEAD = 4000  # characters
 MAX_COMMANDS = 5000  # of one RUN step, with the scripts that it calls
 
 _LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pipenv": "Pipfile.lock"}
@@ -63,8 +64,6 @@ class _Shell:
 
     def script(self, text: str, arguments: list[str], depth: int) -> None:
         shell = self.step
-        # `a || b` and `a; b` go on after a failure of `a`.
-        must_succeed = shell.must_succeed and "||" not in text
         for command in commands(text, lambda word: expand_value(word, shell.variables, arguments)):
             self._count[0] += 1
             if self._count[0] > MAX_COMMANDS:
@@ -78,7 +77,10 @@ class _Shell:
             if not words or words[0] in ("export", "local", "declare", "readonly", "for"):
                 _assign(shell.variables, assignments + words[1:], arguments, certain)
                 continue
-            step = replace(shell, variables=Variables(shell.variables), certain=certain, must_succeed=must_succeed)
+            # A later `||` outside brackets may catch its failure.
+            is_caught = "||" in re.sub(r"\([^()]*\)", "", text[max(text.find(" ".join(words[:2])), 0) :][:MAX_AHEAD])
+            step = replace(shell, variables=Variables(shell.variables), certain=certain)
+            step.must_succeed &= not is_caught
             _assign(step.variables, assignments, arguments, True)
             argv = [value for word in words for value in expand(word, shell.variables, arguments, glob="*")]
             if argv and not self._builtin(argv, certain, depth):
@@ -209,7 +211,7 @@ def _python(step: Step, program: str, words: list[str]) -> None:
         if {"install", "develop"} & set(words):
             pip_install(step, environment, Arguments([], [f"./{folder}" if folder[0] != "/" else folder]))
         else:
-            note_project_build(step, folder)
+            note_project_build(step, folder, environment)
     elif _INSTALLER.search(script):
         step.cannot_follow(NOT_FOLLOWED, posixpath.basename(script), system=True)
 
@@ -234,10 +236,13 @@ def _pip(step: Step, environment: Environment, arguments: Arguments, tool: str) 
             step, environment, Arguments([*rest.options, *(("requirement", n) for n in rest.operands)], []), tool
         )
     else:
-        folder = rest.value("target", "t", "prefix")
-        own = replace(environment.copy(), entries={}, steps=()) if folder else environment.copy()
+        is_wheel = verb == "wheel"
+        folder = rest.value("wheel-dir", "w") or "." if is_wheel else rest.value("target", "t", "prefix")
+        own = replace(environment, entries={}, steps=(), is_wheelhouse=is_wheel)
         target = step.stage.environments.setdefault(step.absolute(folder), own) if folder else environment
-        pip_install(step, own if verb == "wheel" else target, rest, tool)
+        if is_wheel:  # its builds see what is installed
+            target.holds = "|".join([target.holds, *map(re.escape, environment.entries)])
+        pip_install(step, target, rest, tool)
         if any("nvcc" in name or name == "cuda-toolkit" for name in target.entries):
             step.stage.lacks -= {"nvcc"}
 
@@ -285,6 +290,8 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
         install_project(step, environment, _LOCKS[tool], None if arguments.has("all-extras") else extras)
     elif verb in ("sync", "install", "add", "remove", "update"):
         step.cannot_follow(NOT_FOLLOWED, f"{tool} {verb}")
+    elif verb == "python" and SYSTEM in stage.environments:  # it may become the `python3` on PATH
+        stage.environments[SYSTEM].python, stage.environments[SYSTEM].system_headers = None, False
     elif verb in ("export", "lock", "requirements"):
         _change_files(step, "pip-compile", [*rest.operands, *rest.values("output", "output-file")])
 
@@ -322,6 +329,7 @@ def _conda(step: Step, arguments: Arguments) -> None:
     step.stage.lacks -= {"libgomp.so.1"}
     if set(names) - {"pip"}:  # their dependencies may be any library
         is_unread = step.stage.followed_partly or any(map(_BRINGS_TOOLS.search, names))
+        step.stage.nvcc = None if is_unread else step.stage.nvcc
         step.stage.lacks &= set() if is_unread else {"cc", "c++", "nvcc", "Python.h"}
 
 
@@ -334,6 +342,7 @@ def _apt(step: Step, words: list[str]) -> None:
     for name in (re.split(r"[=:]", operand)[0] for operand in operands[1:]):
         is_named = operands[0] == "install" and re.fullmatch(r"[\w.+-]+", name) and not name.endswith(".deb")
         stage.lacks -= parts_brought_by(name, recommends=recommends) if is_named else all_parts()
+        stage.nvcc = None if "cuda" in name else stage.nvcc
         if (other := re.match(r"python(\d\.\d+|\0)", name)) and SYSTEM in stage.environments:
             system = stage.environments[SYSTEM]  # which of the two `python3` now means depends on links
             system.python = system.python if system.python == other[1] else None

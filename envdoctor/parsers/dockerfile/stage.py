@@ -57,6 +57,7 @@ class Environment:
     python: str | None = None
     holds: str = ""  # a pattern for the packages that may be there without having been named
     system_headers: bool = False  # its Python.h would come from the distribution
+    is_wheelhouse: bool = False  # a folder that `pip wheel` has filled
     made_by_uv: bool = False  # so it has no pip
     entries: dict[str, Entry] = field(default_factory=dict)
     extra_indexes: tuple[str, ...] = ()
@@ -86,6 +87,7 @@ class Stage:
     entry_point: tuple[str, ...] = ()
     command: tuple[str, ...] = ()
     builds: tuple[SourceBuild, ...] = ()
+    nvcc: str | None = None  # the version of the base image's, while no other may have been installed
     gaps: tuple[Gap, ...] = ()
     conda: str = "/opt/conda"  # the folder of its base environment
     followed_partly: bool = False  # a command may have installed or set anything
@@ -147,7 +149,7 @@ class Step:
         for environment in self.stage.environments.values():
             self.may_change(environment)
         if system:
-            self.stage.lacks, self.stage.followed_partly = frozenset(), True
+            self.stage.lacks, self.stage.nvcc, self.stage.followed_partly = frozenset(), None, True
 
 
 def stage_from(image: str, location: Location, files: Files) -> Stage:
@@ -165,6 +167,7 @@ def stage_from(image: str, location: Location, files: Files) -> Stage:
     if known.prefix == "/opt/conda":
         variables["PATH"] = f"/opt/conda/bin:{variables['PATH']}"
     stage = Stage(image, location, base, files, variables, {known.prefix: own}, frozenset(known.lacks))
+    stage.nvcc = known.nvcc or None
     if base is None and image != "scratch":
         reason = "the base image is not known, so its Python, CUDA, packages and libraries were not checked"
         stage.gaps = (Gap(reason, f"{image or 'its name needs a --build-arg'} ({location})"),)

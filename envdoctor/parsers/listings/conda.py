@@ -124,7 +124,7 @@ def _read_environment_files(lines: Sequence[str], facts: Facts) -> list[str]:
     for item in environment_items(lines):
         facts.format = "environment.yml"
         text = " ".join(item.text.split())
-        if not item.for_pip and (package := _from_spec(text)):
+        if not item.for_pip and (package := package_of_spec(text)):
             add_conda_package(package, facts)
         elif item.for_pip and (parsed := parse_requirement_line(text)):
             add_requirement(*parsed, facts)
@@ -137,7 +137,7 @@ def _read_environment_files(lines: Sequence[str], facts: Facts) -> list[str]:
     return rest
 
 
-def _from_spec(spec: str) -> Package | None:
+def package_of_spec(spec: str) -> Package | None:
     """Parse a match spec: `numpy`, `numpy>=1.20`, `pytorch::pytorch=2.1.0=py3.10_0`, `numpy 1.26.4 py311_0`."""
     if exported := _EXPORTED.fullmatch(spec):
         return conda_package(exported[2], exported[3], _record(exported[4], exported[1]))

@@ -122,7 +122,7 @@ def _earlier_copy(replay: Replay, run: Run, failure: Failure) -> tuple[LoadedObj
     if not inherited or all(problem.kind == "missing" for problem in failure.attempt.problems):
         return None
     alone = replay.run(Root(owner, "package", owner, _own_steps(replay, run.root, owner)))
-    if alone.fails(failure.load.path) or failure.load.path not in alone.done:
+    if alone.fails(failure.load.path) or failure.load.step.path not in alone.done:
         return None
     for obj in inherited:
         own_copy = alone.process.names.get(obj.alias or "")

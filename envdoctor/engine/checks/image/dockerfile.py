@@ -8,36 +8,48 @@ from dataclasses import replace
 from envdoctor.data.images import library_needs
 from envdoctor.data.libraries import general_subject
 from envdoctor.engine.checks.native.missing import headless_fix, system_packages
-from envdoctor.model.causes import Cause
+from envdoctor.engine.frameworks.builds import framework_build
+from envdoctor.model.causes import Cause, pair_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
 from envdoctor.model.fixes import Fix
 from envdoctor.model.image import DockerfileFacts, SourceBuild
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.skips import skip
 from envdoctor.specs import ranges
-from envdoctor.specs.versions import satisfies
+from envdoctor.specs.versions import numbers, satisfies
 from envdoctor.util.text import listed
 
 RULE = "source-build"
 
 
-def source_builds(snapshot: Snapshot) -> Iterator[Finding]:
+def failing_builds(snapshot: Snapshot) -> Iterator[Finding]:
     for build in facts.builds if (facts := _facts(snapshot)) else ():
-        what = "the project's CUDA extension" if build.package == PROJECT else build.package
-        subject, problem, fix = _obstacle(build, snapshot)
-        yield Finding(
-            RULE,
-            "error",
-            (subject, build.package),
-            f"The image will not build: {what} is built from source, {problem}.",
-            evidence=(Evidence("step", str(build.step), build.step),) if build.step != build.location else (),
-            fix=Fix(fix),
-            location=build.location,
-            causes=(Cause("toolchain", (subject, build.package)),),
-        )
+        if obstacle := _no_wheel(build) if "wheel" in build.lacks else _obstacle(build, snapshot):
+            subject, problem, fix = obstacle
+            what = "The project's CUDA extension" if build.package == PROJECT else build.package
+            how = "" if "wheel" in build.lacks else "it is built from source, "
+            yield Finding(
+                RULE,
+                "error",
+                (subject, build.package),
+                f"{what} cannot be installed: {how}{problem}.",
+                fix=Fix(fix),
+                location=build.location,
+                causes=(Cause("toolchain", (subject, build.package)), pair_cause(build.package, "torch")),
+            )
 
 
-def _obstacle(build: SourceBuild, snapshot: Snapshot) -> tuple[str, str, str]:
+def _no_wheel(build: SourceBuild) -> tuple[str, str, str]:
+    otherwise = f"{build.image} has no C compiler to build it" if "cc" in build.lacks else "no source is published"
+    problem = f"that release has no wheel for this image's Python and CPU, and {otherwise}"
+    return (
+        "python",
+        problem,
+        f"Use a release of {build.package} that has such a wheel, or an image with another Python.",
+    )
+
+
+def _obstacle(build: SourceBuild, snapshot: Snapshot) -> tuple[str, str, str] | None:
     """Return the subject, the words and the fix for the first thing that stops the build."""
     if "nvcc" in build.lacks:
         devel = build.image.replace("-runtime", "-devel").replace("-base-", "-devel-")
@@ -49,7 +61,16 @@ def _obstacle(build: SourceBuild, snapshot: Snapshot) -> tuple[str, str, str]:
     if "torch" in build.lacks:
         fix = "Install torch in an earlier command, and this package with --no-build-isolation."
         return "torch", "and its setup.py imports torch, which is not installed yet", fix
-    variable = build.architectures or ""
+    torch = framework_build(snapshot, "torch") if build.torch and build.torch == snapshot.version("torch") else None
+    if torch and torch.build.cuda and numbers(torch.build.cuda)[:1] != numbers(build.nvcc)[:1]:
+        problem = f"and torch refuses nvcc {build.nvcc}, since {torch.label} is built for CUDA {torch.build.cuda}"
+        return (
+            "cuda-toolkit",
+            problem,
+            f"Start FROM a devel image of CUDA {torch.build.cuda}, or install another torch.",
+        )
+    if not (variable := build.architectures):
+        return None
     capabilities = [device.capability for device in snapshot.gpu.devices or () if device.capability] or ["8.0", "9.0"]
     value = ";".join(capabilities) if variable.startswith("TORCH") else ";".join(capabilities).replace(".", "")
     fix = f'List the GPUs before this step, as in ENV {variable}="{value}".'

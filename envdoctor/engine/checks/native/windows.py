@@ -63,7 +63,7 @@ def _mkl_not_activated(snapshot: Snapshot, finding: Finding, fault: LoadFault) -
     )
     if need := next(iter(needs_of(snapshot, "lapack", gpu=None)), None):
         return unmet(snapshot, need, finding)
-    message = f"{fault.package} may crash with 0xC06D007F at its first linear algebra: {problem}."
+    message = f"{fault.package} may crash with 0xC06D007F at its first matrix product: {problem}."
     return replace(finding, severity="warning", message=message)
 
 
