@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import field
 from functools import cache
 from typing import Any
@@ -29,6 +30,8 @@ class CallTables:
     transparent_decorators: frozenset[str]
     registering_decorators: frozenset[str]
     plain_context_managers: frozenset[str]
+    swallowing_names: re.Pattern[str]
+    switch_names: re.Pattern[str]
     backends: dict[tuple[str, str], Backend]
 
     def backend_of(self, package: str, function: str) -> Backend | None:
@@ -39,7 +42,9 @@ class CallTables:
 def call_tables() -> CallTables:
     rows = table("calls")
     backends = {(row["package"], name): _backend(row) for row in rows["backends"] for name in row["functions"]}
-    return CallTables(**{key: frozenset(rows[key]) for key in rows.keys() - {"backends"}}, backends=backends)
+    fields: dict[str, Any] = {key: frozenset(rows[key]) for key in rows.keys() - {"backends", "name_patterns"}}
+    fields |= {key: re.compile(pattern, re.IGNORECASE) for key, pattern in rows["name_patterns"].items()}
+    return CallTables(**fields, backends=backends)
 
 
 def _backend(row: dict[str, Any]) -> Backend:

@@ -89,7 +89,7 @@ def raw_findings(snapshot: Snapshot, catalog: Catalog, skipped: list[Skipped]) -
     results: list[Finding | Skipped] = []
     for check in CHECKS:
         results += guarded(check.__name__.replace("_", "-"), partial(_run, check, snapshot), [], skipped)
-    results += guarded("rules", partial(run_rules, snapshot, catalog), [], skipped)
+    results += guarded("rules", lambda: run_rules(snapshot, catalog.declarative()), [], skipped)
     skipped.extend(result for result in results if isinstance(result, Skipped))
     return [result for result in results if isinstance(result, Finding)]
 

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from envdoctor.engine.frameworks.provenance import is_prerelease, is_vendored
 from envdoctor.engine.rules.rule import PLACEHOLDER, Condition, Rule
@@ -17,14 +16,11 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.markers import any_true
 from envdoctor.specs.versions import normalize, numbers, satisfies
 
-if TYPE_CHECKING:
-    from envdoctor.engine.rules.catalog import Catalog
-
 _FACT_NAMES = {"python": "Python", "driver": "the driver", "gpu": "a GPU's compute capability"}
 
 
-def run_rules(snapshot: Snapshot, catalog: Catalog) -> list[Finding]:
-    return [finding for rule in catalog.declarative() if (finding := apply_rule(rule, snapshot))]
+def run_rules(snapshot: Snapshot, rules: Iterable[Rule]) -> list[Finding]:
+    return [finding for rule in rules if (finding := apply_rule(rule, snapshot))]
 
 
 def apply_rule(rule: Rule, snapshot: Snapshot) -> Finding | None:

@@ -7,9 +7,9 @@ import builtins
 from functools import partial
 from typing import Any
 
+from envdoctor.data.calls import call_tables
 from envdoctor.pyanalysis.calls.calling import call, claim_mismatches
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.intrinsics import SWITCH_NAME
 from envdoctor.pyanalysis.calls.members import get_attribute, set_attribute
 from envdoctor.pyanalysis.calls.untyped import check_method
 from envdoctor.pyanalysis.calls.values import Class, Foreign, Function, Instance
@@ -49,7 +49,7 @@ def _name(frame: Frame, node: ast.Name) -> Value:
 
 def _or_switch(value: Value, name: str) -> Value:
     unknown = value is UNKNOWN or value is OBJECT or type(value) in (Builtin, Foreign, Pattern)
-    if (unknown or (type(value) is ListValue and not value.exact)) and SWITCH_NAME.search(name):
+    if (unknown or (type(value) is ListValue and not value.exact)) and call_tables().switch_names.search(name):
         stored(value)
         return SWITCH
     return value
@@ -142,7 +142,11 @@ def _make_call(frame: Frame, node: ast.Call, callee: Value, arguments: Arguments
 
 def _result(name: str, callee: Value, arguments: Arguments, value: Value) -> Value:
     """Mark an unknown result as a switch if the function's name or a version among its arguments suggests one."""
-    if SWITCH_NAME.search(name) and not isinstance(callee, Class) and (truth(value) is None or is_assumed(value)):
+    if (
+        call_tables().switch_names.search(name)
+        and not isinstance(callee, Class)
+        and (truth(value) is None or is_assumed(value))
+    ):
         return SWITCH
     unknown = value is UNKNOWN or (isinstance(value, ListValue) and value.open)
     from_version = unknown and any(isinstance(one, str) and _is_version(one) for one in arguments.positional)

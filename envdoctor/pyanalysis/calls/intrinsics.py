@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from envdoctor.model.imports import STDLIB
@@ -29,11 +28,6 @@ from envdoctor.pyanalysis.values import (
 )
 from envdoctor.specs.versions import normalize
 
-# Names of variables and functions that tell versions apart, or whether something is installed.
-SWITCH_NAME = re.compile(
-    r"(?i:version|(?:^|_)ver$|avail|installed|^find_spec$|signature|argspec|(?:^|_)(?:has|have|supports?)_"
-    r"|(?:^|_)(?:lt|gt|le|ge|lte|gte|less|greater|under|above|before|after|older|newer|py|v)_?\d)"
-)
 _CONSTANT_TYPES = {"str": str, "int": int, "float": float, "bool": bool, "bytes": bytes, "tuple": tuple}
 _CONTAINERS = ("list", "dict", "set", "frozenset")
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 
 from envdoctor.data.calls import call_tables
 from envdoctor.pyanalysis.calls import classes
@@ -11,15 +10,13 @@ from envdoctor.pyanalysis.calls.values import Function, Instance, Suspended
 from envdoctor.pyanalysis.syntax import dotted_name
 from envdoctor.pyanalysis.values import MISSING, Value, is_switch, options_of
 
-_SWALLOWS = re.compile(r"(?i)raises|suppress|ignor|fail|except|error|catch(?!_warnings)|optional|attempt|try")
-
 
 def swallows(expression: ast.expr, manager: Value) -> bool | None:
     """Whether a context manager is made to swallow exceptions. None if that is unknown."""
     name = (dotted_name(getattr(expression, "func", expression)) or "").rpartition(".")[2]
     if name in call_tables().plain_context_managers:
         return False
-    if _SWALLOWS.search(name) or is_switch(manager):
+    if call_tables().swallowing_names.search(name) or is_switch(manager):
         return True
     answers = set(map(_exit_swallows, options_of(manager)))
     return True if True in answers else None if None in answers else False
