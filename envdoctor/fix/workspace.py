@@ -83,7 +83,7 @@ class Workspace:
     def application(self, changes: Changes) -> Application:
         """Return how the installers make these changes."""
         layer = self.layers.relative(changes)
-        built = tuple(change for change in changes if self._is_from_a_folder(change))
+        built = tuple(change for change in changes if change.from_source)  # a second build would be another file
         others = tuple(change for change in changes if change not in built)
         steps = tuple(Step(*command) for command in self.managers.commands(others))
         written = frozenset(path for path, source in layer.items() if source)
@@ -92,7 +92,3 @@ class Workspace:
 
     def _unpack(self, changes: Sequence[PackageChange], prefix: str) -> Layer:
         return self._builds.collect(partial(self.installer.unpack, self.python, changes, prefix), prefix)
-
-    def _is_from_a_folder(self, change: PackageChange) -> bool:
-        path = local_path(self.installer.addresses[change.name].url) if change.url and change.new else None
-        return path is not None and os.path.isdir(path)

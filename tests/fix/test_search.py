@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from envdoctor.api import fixing
-from envdoctor.probes.cache import summaries
+from envdoctor.probes.cache import pool, records
 from tests.environments import Environment
 from tests.fix.local_index import contents
 
@@ -47,8 +47,9 @@ def test_the_dependency_moves_to_the_nearest_release_that_has_the_name(drifted, 
 def test_a_trial_scans_only_what_differs_and_gets_no_cache_entry(drifted, fix, env, monkeypatch):
     env.install("bystander", "1.0", {"bystander.py": "untouched = 1"})
     time.sleep(0.03)  # files that have only just changed are not cached
-    scanned, real = [], summaries.summarize
-    monkeypatch.setattr(summaries, "summarize", lambda source, *rest: scanned.append(source) or real(source, *rest))
+    scanned, real = [], records.summarize
+    for module in (pool, records):
+        monkeypatch.setattr(module, "summarize", lambda source, *rest: scanned.append(source) or real(source, *rest))
     assert fix()["attempts"] == 1
     assert (scanned.count(b"untouched = 1"), b"flag = 1" in b"".join(scanned)) == (1, True)
     assert len(list(Path(os.environ["XDG_CACHE_HOME"]).glob("envdoctor/*.json"))) == 1

@@ -212,7 +212,7 @@ class Installer(ABC):
         built = [change.name for change in added if change.from_source]
         installs = self._installs(python, self.exact_lines(python, added), built) if added else []
         again = [one.name for one in added if one.old and (one.url or satisfies(one.old, f"=={one.new}") is not False)]
-        options = [*(self._forced(again) if again else ()), *(self._isolation() if self.build_tools else ())]
+        options = self._forced(again) if again else []
         return [*([self._removal(python, removed)] if removed else ()), *([*argv, *options] for argv in installs)]
 
     def write(self, name: str, *lines: str) -> str:
