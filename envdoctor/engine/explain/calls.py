@@ -12,6 +12,7 @@ from envdoctor.data.history import missing_name, package_history
 from envdoctor.data.log_names import looks_local, module_names
 from envdoctor.engine.checks.calls.diagnoses import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, of_unknown_user
+from envdoctor.engine.explain.imports import misspelling_in
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.calls import CallFault, CallFaultKind
 from envdoctor.model.findings import PROJECT
@@ -29,7 +30,9 @@ _ARITY = re.compile(
 )
 _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
 # What programs seldom use themselves: a private member, or one of a model's parts.
-_INTERNAL = re.compile(r"\._[a-z]|(?:Config|Tokenizer\w*|Attention|Layer|Embedding|Cache|Accelerator\w*)\.[a-z]+_\w")
+_INTERNAL = re.compile(
+    r"\._[a-z]|(?:Config|Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w"
+)
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
 _CALLED = re.compile(r"(\w+)\(")
@@ -195,7 +198,7 @@ def _without_history(
     if caller in (PROJECT, PYTHON, None):
         if callee is None:
             return None
-        if caller is None and _INTERNAL.search(use.name):  # so it was a package that used it
+        if caller is None and _INTERNAL.search(use.name) and not misspelling_in(failure.message, use.member):
             return _by_checks(context, failure, use, None, callee)
         message = f"{label(callee)} does not accept {use.what} as {label(caller)} uses it."
         if not use.is_call:

@@ -140,9 +140,8 @@ def _missing_name(wanted: LoggedImport, well_known: bool) -> Diagnosis | None:
     diagnosis = _by_checks(wanted)
     if diagnosis.confidence == Confidence.HIGH or not wanted.by_project:
         return diagnosis
-    suggestion = _SUGGESTION.search(wanted.context.log.lines[wanted.line])
-    if suggestion and wanted.name and _is_typo(wanted.name, suggestion[1]):
-        return wanted.conclude("not-environment", f"{wanted.name} looks like a misspelling of {suggestion[1]}.")
+    if meant := misspelling_in(wanted.context.log.lines[wanted.line], wanted.name or ""):
+        return wanted.conclude("not-environment", f"{wanted.name} looks like a misspelling of {meant}.")
     if wanted.provider == PYTHON:  # as likely a mistake, like `datetime.now()`
         return diagnosis if wanted.module in standard_library().changing else None
     return diagnosis if well_known or wanted.path or not (looks_local(wanted.top) or wanted.top[:2] == "__") else None
@@ -204,6 +203,12 @@ def _found_in_project(wanted: LoggedImport) -> bool:
         return owners.of_path(wanted.path) == PROJECT
     own = (frame.path for frame in wanted.failure.frames if owners.of_frame(frame) == PROJECT)
     return any(f"/{path}".endswith((f"/{wanted.top}.py", f"/{wanted.top}/__init__.py")) for path in own)
+
+
+def misspelling_in(error: str, name: str) -> str | None:
+    """Return the name that Python suggests in an error, if `name` is a slip of the keyboard for it."""
+    found = _SUGGESTION.search(error)
+    return found[1] if found and _is_typo(name, found[1]) else None
 
 
 def _is_typo(name: str, meant: str) -> bool:

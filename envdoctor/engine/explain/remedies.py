@@ -39,7 +39,7 @@ _SETTINGS = (
     re.compile(rf"(?i:\b(?:set(?:ting)?|export|define))\b[\w ]{{0,30}}? \W?{_NAME}\W?(?: to {_VALUE})?(?![\w=])"),
     re.compile(rf"(?i:\bunset) \W?{_NAME}(?P<value>)"),
 )
-_ABOUT_MACHINE = re.compile(r"(?i)\bGPUs?\b|driver|version|install|compil|hardware|not (?:found|available)|cuBLAS")
+_ABOUT_MACHINE = re.compile(r"(?i)\bGPUs?\b|driver|\bversion|compil|hardware|not (?:found|available|installed)")
 
 
 @frozen

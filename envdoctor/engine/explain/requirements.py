@@ -50,7 +50,7 @@ _MISMATCH = re.compile(
     r"|version .{0,80}(?:incompatible|not compatible|too old|(?:does not|doesn.?t) match)"
 )
 # Data and services have versions too.
-_OTHER_VERSIONS = re.compile(r"(?i)schema|migration|checkpoint|api.version|protocol|format|opset|server|archive|encod")
+_OTHER_VERSIONS = re.compile(r"(?i)schema|migration|checkpoint|api.version|protocol|format|opset|server|archive|magic")
 _THING = r"(?P<name>[A-Za-z][\w.+-]{1,40})"
 _KIND = r"(?P<kind>(?:shared |native |dynamic )?library|executable|binary)"
 _NOT_FOUND = tuple(
@@ -70,6 +70,7 @@ _NOT_FOUND = tuple(
     )
 )
 _PACKAGE = r"(?P<name>[A-Za-z][\w-]{1,40})"
+_ALONE = r"(?<![\w.-])(?:(?<![a-z] )|(?<=the )|(?<=but )|(?<=requires )|(?<=needs ))"  # not the end of a longer name
 _PART = r"(?: package| library| backend| module)?"
 # Each wording, and whether it is so plain that the name need not be a known one.
 _ASKS = tuple(
@@ -77,8 +78,9 @@ _ASKS = tuple(
     for pattern, is_plain in (
         (rf"pip3? install (?:(?P<update>-U |--upgrade )|--[\w-]+ )*{_PACKAGE}(?![\w+:/]|\.\w)(?P<extras>\[)?", True),
         (rf"\b(?:install|have|(?P<update>update|upgrade)) (?:the |\w+ and |a newer )?{_PACKAGE}", False),
-        (rf"\b{_PACKAGE}{_PART}(?:,? which)? (?:is|was|(?:must|needs to|to) be) (?:not )?installed(?! with)", True),
-        (rf"\b{_PACKAGE}{_PART} is (?:required|not available)", False),
+        (rf"{_ALONE}{_PACKAGE}{_PART}(?:,? which)? (?:(?:is|was) not|(?:must|needs to|to) be) installed", True),
+        (rf"(?:sure|ensure)(?: that)?(?: the)? {_PACKAGE}{_PART} is installed", True),
+        (rf"\b{_PACKAGE}{_PART} is (?:required|not available|not installed)", False),
         (rf"\brequires (?:the )?{_PACKAGE}", False),
     )
 )

@@ -12,9 +12,10 @@ MAX_ERRORS = 20  # the first ones; later errors mostly follow from them
 _BEFORE = 40  # lines within which the command stands above its error
 
 _HEADER = r"(?P<name>[\w./+-]{1,120})"
-_SOURCE = r"\.(?:[ch](?:c|h|pp|xx)?|cuh?|inl|hip|ptx|tcc)|/include/\S{1,200}?"
+_SOURCE = r"\.(?:[ch](?:c|h|pp|xx)?|cuh?|inl|hip|ptx|tcc)|/include/c\+\+/\d+/\w+"
 # As `a.c:3:10:` for gcc and clang, and as `a.cu(3):` for nvcc and MSVC.
-_PLACE = re.compile(rf"(?P<file>(?:[A-Za-z]:)?[^\s:'\"]{{1,300}}?(?:{_SOURCE}))(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\) ?): ")
+_FILE = rf"(?<![^\s:'\"])(?P<file>(?:[A-Za-z]:)?[^\s:'\"]{{1,300}}?(?:{_SOURCE}))"
+_PLACE = re.compile(rf"{_FILE}(?::\d+(?::\d+)?|\(\d+(?:,\d+)?\) ?): ")
 # The first that matches a line counts.
 _WORDINGS: tuple[tuple[CompileKind, str], ...] = (
     ("header", rf"error: ['‘]?{_HEADER}(?:: No such file|: 没有|['’] file not found)"),

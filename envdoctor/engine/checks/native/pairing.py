@@ -23,6 +23,11 @@ def matching_versions(snapshot: Snapshot, dependent: str, provider: str) -> Fix:
     if dependent == PROJECT:
         return Fix(f"Delete the project's build folder, and compile the extension again against {installed}.")
     generic = Fix(f"Install the build of {dependent} that was made for {installed}, or compile it from source here.")
+    if supplier and not supplier.version:
+        generic = Fix(
+            f"Reinstall {dependent} in the build that matches the installed {provider}, or rebuild it from source with "
+            f"--no-build-isolation. Or install the version of {provider} that it was built for."
+        )
     options = [*_options(built, supplier), generic] if built and supplier else [generic]
     return replace(options[0], alternatives=tuple(options[1:]))
 

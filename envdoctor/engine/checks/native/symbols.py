@@ -190,4 +190,6 @@ def _build_for_here(snapshot: Snapshot, fault: LoadFault, what: str) -> Fix:
         return replace(downgrade(package), summary=summary)
     if dependent_of(fault) == PROJECT:
         return Fix(f"Compile {fault.module} again, on this machine and with this Python.")
+    if fault.observed:  # the log does not show whose module it is
+        return Fix(f"Install an earlier release of the package that fails, or build it from source for this {what}.")
     return Fix(f"Install a build of {dependent_of(fault)} that was made for this {what}.")
