@@ -39,7 +39,7 @@ PROGRAMS = [
     "on = True\nfrom flags import *",
     "try:\n    import picky\n    on = True\nexcept ImportError:\n    on = False",
     "flag = True\ndef ask(): return flag\nask()\nflag = False\non = ask()",
-    "def outer():\n    flag = True\n    def ask(): return flag\n    ask()\n    flag = False\n    return ask()\non = outer()",
+    "def outer():\n    a = True\n    def ask(): return a\n    ask()\n    a = False\n    return ask()\non = outer()",
     "def off(): globals()['o' + 'n'] = False\noff()\non = True\noff()",
     "import sys\non = True\nsys.modules[__name__].on = False",
     "import sys\non = True\nsetattr(sys.modules[__name__], 'on', False)",
