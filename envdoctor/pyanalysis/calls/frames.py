@@ -49,6 +49,8 @@ class CallWatcher(Protocol):
 
     def note_entry(self, frame: Frame, callee: Value) -> None: ...
 
+    def note_escape(self, frame: Frame, value: Value) -> None: ...
+
 
 class Walk(Sources):
     """What the frames of one pass share. `Walker` decides which calls are followed, and when."""
