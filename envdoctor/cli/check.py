@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--machine", metavar="SNAPSHOT", help="check for the machine in this snapshot")
     add("--require-gpu", action="store_true", help="make an unusable GPU an error")
     add("--baseline", metavar="FILE", help="fail only on findings that this earlier JSON report lacks")
+    add("--allow-unpinned", action="store_true", help="pass a listing that pins nothing that could be checked")
     add_install_options(parser)
     add_rule_options(parser)
     add_report_options(parser)
@@ -54,6 +55,9 @@ def run(args: argparse.Namespace) -> int:
         report = check_snapshot(snapshot, settings, cache=not args.no_cache)
         if not args.no_cache and is_here(target, snapshot):
             remember_if_working(report, settings)
+        if args.allow_unpinned:
+            skipped = (replace(one, essential=False) if one.check == "ranges" else one for one in report.skipped)
+            return replace(report, skipped=tuple(skipped))
         return report
 
     if args.more or args.all:

@@ -186,6 +186,14 @@ def test_a_requirements_file_that_pins_nothing_does_not_block_a_commit(doctor, t
     assert doctor("check", "requirements-dev.txt", "requirements.txt").status == 0
 
 
+def test_only_the_hook_passes_a_main_file_of_which_nothing_was_checked(doctor):
+    write_files(".", {"requirements.txt": "alpha\nbeta>=1\n"})
+    [hook] = yaml.safe_load((CHECKOUT / ".pre-commit-hooks.yaml").read_text())
+    assert doctor("check", "requirements.txt").status == 2
+    result = doctor(*hook["entry"].split()[1:], "requirements.txt")
+    assert (result.status, "alpha" in result.out) == (0, True)
+
+
 def test_a_requirements_file_of_prose_is_refused(doctor):
     write_files(".", {"requirements.txt": "You will need a GPU, and some patience.\n"})
     assert doctor("check", "requirements.txt").status == 2

@@ -6,12 +6,13 @@ what an installer picks. Nothing here resolves: `check --resolve` asks a real re
 
 from __future__ import annotations
 
+import posixpath
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby, product
 from math import prod
 
-from envdoctor.data.distributions import is_known_distribution
 from envdoctor.data.history import PackageHistory, Release, package_history
 from envdoctor.data.requirements import marker_values
 from envdoctor.model.findings import Evidence, Finding
@@ -25,6 +26,7 @@ from envdoctor.specs.versions import satisfies
 from envdoctor.util.text import listed
 
 MAX_COMBINATIONS = 400  # for one finding; beyond this, only the newest releases are spoken of
+_DEVELOPMENT = re.compile(r"(?<![a-z])(dev(elop(ment)?)?|test(s|ing)?|lint(ing)?|docs?)(?![a-z])", re.IGNORECASE)
 
 Diagnose = Callable[[Snapshot], list[Finding]]
 
@@ -64,11 +66,16 @@ def _skip_unchecked(snapshot: Snapshot, packages: list[Package], any_checked: bo
     if packages:
         names = listed([f"{package.key}{package.constraint or ''}" for package in packages], 8)
         nothing = not (any_checked or any(package.version for package in snapshot.active.values()))
-        # Pins of tools such as ruff would have told nothing either.
-        matters = snapshot.gpu.assumed or any(is_known_distribution(package.key) for package in packages)
-        skip(f"not pinned to one version, and so not checked: {names}", essential=nothing and matters)
+        essential = nothing and not _is_for_development(snapshot)
+        skip(f"not pinned to one version, and so not checked: {names}", essential=essential)
     if extras := [f"{p.key}[{','.join(p.extras)}]" for p in snapshot.active.values() if p.extras]:
         skip(f"which packages these extras add was not checked: {listed(extras, 8)}")
+
+
+def _is_for_development(snapshot: Snapshot) -> bool:
+    """Return whether the listing is a file of tools, such as requirements-dev.txt, which no program runs on."""
+    names = (posixpath.basename(file.path) for file in snapshot.project_files)
+    return any(_DEVELOPMENT.search(name) for name in names) and not snapshot.gpu.assumed
 
 
 def _allowed(package: Package, snapshot: Snapshot) -> list[Release]:
