@@ -13,8 +13,8 @@ from tests.environments import Environment, write_files
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
-# These need an image or a service, and are run by the tests of images and of blocks.
-ELSEWHERE = re.compile(r"docker:|\.tar\b|\[C")
+# These need an image, a service or an index, and are run by the tests of images, of blocks and of `fix --new`.
+ELSEWHERE = re.compile(r"docker:|\.tar\b|\[C|--new ")
 
 
 def block(page, language):

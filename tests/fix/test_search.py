@@ -325,6 +325,7 @@ def test_a_locked_project_gets_its_tools_command(drifted, index, doctor):
         return doctor("fix", env, "--yes", "--format", "json").json()
 
     result = lock("2.2")
-    assert (result["applied"], result["verified_by"], result["commands"]) == (False, "check", ["uv add 'arrays<2'"])
+    assert (result["applied"], result["verified_by"]) == (False, "check")
+    assert result["commands"] == [f"uv add --project {Path.cwd()} 'arrays<2'"]
     result = lock("1.0")
     assert (result["applied"], result["changes"]) == (True, [{"package": "arrays", "from": "2.2", "to": "1.0"}])

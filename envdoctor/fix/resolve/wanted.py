@@ -24,6 +24,7 @@ from envdoctor.parsers.project import format_by_sections, read_project_text, rea
 from envdoctor.parsers.project.locks import lock_origins, read_project_lock, target_of
 from envdoctor.parsers.project.origins import Address, Origins
 from envdoctor.plans.moves import Move
+from envdoctor.probes.project.own_code import BUILD_FILES, build_file
 from envdoctor.specs.markers import evaluate
 from envdoctor.specs.requirements import parse_valid_requirement
 from envdoctor.targets.local import LocalView
@@ -31,7 +32,6 @@ from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
-_BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _LISTS = ("requirements.txt", "environment.yml", "environment.yaml", "Pipfile")
 _FORMATS: dict[str, ProjectFormat] = {  # by the end of the file's name
     "pyproject.toml": "pyproject",
@@ -127,25 +127,15 @@ def _read_word(word: str, snapshot: Snapshot) -> Iterator[Wanted]:
     if not (wanted.addresses and os.path.isdir(folder)):
         yield wanted
         return
-    paths = [path for name in (*_BUILD_FILES, *_LISTS) if os.path.isfile(path := os.path.join(folder, name))]
-    builds = [path for path in paths if _describes_a_package(path)]
-    if builds:  # its files also tell of its indexes, and which build of a framework it needs
-        own = _read_file(builds[0], snapshot, extras=wanted.addresses[0].extras)
-        is_package = not re.search(r"(?m)^package(?:-mode)?\s*=\s*false", _read_text(builds[0]))
+    if build := build_file(LocalView(), folder):  # it also tells of its indexes, and which framework's build it needs
+        own = _read_file(build, snapshot, extras=wanted.addresses[0].extras)
+        is_package = not re.search(r"(?m)^package(?:-mode)?\s*=\s*false", _read_text(build))
         files = tuple(replace(file, extras=wanted.addresses[0].extras) for file in own.files)
         yield replace(own, addresses=(*own.addresses, *wanted.addresses[:is_package]), files=files)
-    elif lists := [path for path in paths if os.path.basename(path) in _LISTS]:
+    elif lists := [path for name in _LISTS if os.path.isfile(path := os.path.join(folder, name))]:
         yield _read_file(lists[0], snapshot)
     else:
-        raise InputError(f"{folder}: this folder has none of {listed([*_BUILD_FILES, *_LISTS], 8)} to install from")
-
-
-def _describes_a_package(path: str) -> bool:
-    """Many a pyproject.toml and setup.cfg holds only the settings of linters."""
-    name = os.path.basename(path)
-    sections = r"^\[(?:project|build-system|tool\.poetry|options)\b"
-    with open(path, "rb") as file:
-        return name == "setup.py" or (name in _BUILD_FILES and bool(re.search(sections.encode(), file.read(), re.M)))
+        raise InputError(f"{folder}: this folder has none of {listed([*BUILD_FILES, *_LISTS], 8)} to install from")
 
 
 def _read_file(path: str, snapshot: Snapshot, extras: Sequence[str] = ()) -> Wanted:
@@ -158,7 +148,7 @@ def _read_file(path: str, snapshot: Snapshot, extras: Sequence[str] = ()) -> Wan
         raise InputError(f"{path}: this lock has no packages for this Python and platform")
     if origins.builds_itself:
         folder = os.path.dirname(path) or "."
-        if not any(_describes_a_package(one) for name in _BUILD_FILES if os.path.isfile(one := f"{folder}/{name}")):
+        if not build_file(LocalView(), folder):
             raise InputError(f"{path}: it lists no dependencies")
         itself = Address(located(folder, "."), Location(path))
         return Wanted(addresses=(itself,), files=(Declared(path, origins, True),))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +16,7 @@ from envdoctor.fix.sandbox.isolation import isolate
 from envdoctor.fix.sandbox.launch import Isolation
 from envdoctor.fix.sandbox.layers import Layer
 from envdoctor.fix.sandbox.survey import Survey, survey_sources
+from envdoctor.probes.project.own_code import BUILD_FILES
 from envdoctor.util.child import Finished, run_child
 
 _IMPORTED = (".py", ".so", ".pyd", ".dylib", ".dll")
@@ -27,6 +29,7 @@ class Builds:
         self._isolation = cache(self._isolate)
         self._last: Isolation | None = None
         self._folders: Sequence[str] = ()  # that were built in it
+        self._collecting = False
 
     def launch(self, argv: Sequence[str], variables: Mapping[str, str], folders: Sequence[str]) -> Finished:
         """Run an installer that will build these folders. Raises `NeedsConsent` and `CannotIsolate`."""
@@ -34,7 +37,8 @@ class Builds:
             return run_child(argv, self._seconds, variables)
         self._folders = tuple(sorted(map(os.path.realpath, folders)))
         self._last = isolation = self._isolation(tuple(sorted(folders)))
-        launch = isolation.enter({}, [self._named_for(isolation, word) for word in argv], variables)
+        layer = self._renewed() if self._collecting else {}
+        launch = isolation.enter(layer, [self._named_for(isolation, word) for word in argv], variables)
         done = run_child(launch.argv, self._seconds, launch.variables, launch.cwd)
         return replace(
             done, stdout=isolation.outward.of_text(done.stdout), stderr=isolation.outward.of_text(done.stderr)
@@ -42,8 +46,11 @@ class Builds:
 
     def collect(self, install: Callable[[], None], prefix: str) -> Layer:
         """Run an install under `prefix`, and return the new modules that an editable build has put into its source."""
-        self._last = None
-        install()
+        self._last, self._collecting = None, True
+        try:
+            install()
+        finally:
+            self._collecting = False
         if self._last is None:
             return {}
         paths = [os.path.join(prefix, path) for record in records_in(prefix) for path in record.files()]
@@ -60,6 +67,14 @@ class Builds:
                 os.mkdir(os.path.dirname(built[path]))
                 trees.link_or_copy(file, built[path])
         return built
+
+    def _renewed(self) -> Layer:
+        """Return new copies of the build files, by whose dates uv knows a cached build.
+
+        A cached build would write no extension into the source: not in this trial, nor in the user's next install.
+        """
+        paths = (os.path.join(folder, name) for folder in self._folders for name in BUILD_FILES)
+        return {path: shutil.copy(path, tempfile.mkdtemp(dir=self._scratch)) for path in filter(os.path.isfile, paths)}
 
     def _isolate(self, folders: tuple[str, ...]) -> Isolation:
         sources = survey_sources(folders, (self._scratch, self._prefix))

@@ -13,6 +13,7 @@ from envdoctor.model.machine import Machine
 from envdoctor.model.project import OwnModule
 from envdoctor.model.snapshot import Snapshot
 
+BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _SOURCES = (".pyx", ".c", ".cpp", ".cc", ".cu")
 _LAYOUTS = ("", "src", "lib", "python")  # the folders of a project that its packages lie in
 _PACKAGE_SECTION = re.compile(r"^\[(?:project|build-system|tool\.poetry|options)\b", re.MULTILINE)
@@ -31,7 +32,7 @@ def probe_own_code(machine: Machine, snapshot: Snapshot) -> tuple[OwnModule, ...
 
 def build_file(view: FileView, folder: str) -> str | None:
     """Return the file by which pip can install a folder. Many a pyproject.toml holds only the settings of linters."""
-    for path in (f"{folder}/{name}" for name in ("pyproject.toml", "setup.cfg", "setup.py")):
+    for path in (f"{folder}/{name}" for name in BUILD_FILES):
         text = read_text(view, path)
         if text is not None and (path.endswith(".py") or _PACKAGE_SECTION.search(text)):
             return path
