@@ -7,7 +7,7 @@ from typing import Literal
 
 from envdoctor.model.causes import Cause
 from envdoctor.model.fixes import Fix
-from envdoctor.model.location import Location as Location
+from envdoctor.model.location import Location
 from envdoctor.util.records import frozen
 
 Severity = Literal["error", "warning", "note"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.util.records import frozen
 
 

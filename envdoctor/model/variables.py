@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.needs import Need
 from envdoctor.util.records import frozen
 

@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from envdoctor.model.files import FileView, read_text
-from envdoctor.model.findings import Location
 from envdoctor.model.installed import Installed
+from envdoctor.model.location import Location
 from envdoctor.pyanalysis.syntax import dotted_name, parse
 
 _MAY_SET = re.compile(r"environ|putenv|%(set_)?env")

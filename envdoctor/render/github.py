@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from envdoctor.model.findings import Finding, Location
+from envdoctor.model.findings import Finding
+from envdoctor.model.location import Location
 from envdoctor.model.report import Report
 from envdoctor.render.locations import Checkout, project_location
 from envdoctor.render.summary import closing_line, details

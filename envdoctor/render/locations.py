@@ -5,7 +5,8 @@ from __future__ import annotations
 import posixpath
 from typing import NamedTuple
 
-from envdoctor.model.findings import Finding, Location
+from envdoctor.model.findings import Finding
+from envdoctor.model.location import Location
 from envdoctor.model.report import Report
 
 

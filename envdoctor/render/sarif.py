@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-from envdoctor.model.findings import Finding, Location
+from envdoctor.model.findings import Finding
+from envdoctor.model.location import Location
 from envdoctor.model.release import __version__
 from envdoctor.model.report import Report
 from envdoctor.render.locations import Checkout, project_location

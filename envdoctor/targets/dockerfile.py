@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from glob import escape, glob
 from itertools import pairwise
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.parsers.dockerfile import read_dockerfile
 from envdoctor.parsers.dockerfile.files import Context, Text

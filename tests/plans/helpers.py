@@ -4,8 +4,9 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-from envdoctor.model.findings import Finding, Location
+from envdoctor.model.findings import Finding
 from envdoctor.model.fixes import Fix
+from envdoctor.model.location import Location
 from envdoctor.model.packages import CondaRecord, Package
 from envdoctor.model.project import ProjectFile, ProjectRequirement
 from envdoctor.model.snapshot import Snapshot

@@ -9,8 +9,9 @@ from dataclasses import replace
 from envdoctor.engine.checks.calls.needs import unmet
 from envdoctor.engine.checks.python.paths import short_path
 from envdoctor.model.causes import Cause
-from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix, Install, SetVariable
+from envdoctor.model.location import Location
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.variables import VariableFault
 

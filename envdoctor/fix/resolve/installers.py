@@ -18,8 +18,8 @@ from urllib.request import url2pathname
 from envdoctor.fix.resolve.configuration import is_set
 from envdoctor.fix.resolve.moves import Impossible
 from envdoctor.fix.resolve.sources import Sources
-from envdoctor.model.findings import Location
 from envdoctor.model.fixing import PackageChange
+from envdoctor.model.location import Location
 from envdoctor.parsers.listings.requirements import public_url
 from envdoctor.parsers.project.origins import Address, NamedIndex
 from envdoctor.plans.moves import Move

@@ -15,7 +15,7 @@ from envdoctor.data.project import applicable
 from envdoctor.data.requirements import marker_values
 from envdoctor.fix.resolve.installers import local_path
 from envdoctor.fix.resolve.sources import OPTIONS, Declared, located
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.project import ProjectFile, ProjectFormat
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.parsers.listings.locks import read_lock

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from envdoctor.data.history import package_history
 from envdoctor.data.images import BuildRecipe, build_recipes, compiled_kind
-from envdoctor.model.findings import PROJECT, Location
+from envdoctor.model.findings import PROJECT
 from envdoctor.model.image import SourceBuild
+from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.parsers.dockerfile.stage import Entry, Environment, Step
 from envdoctor.specs import ranges

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from envdoctor.model.files import is_within
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 
 
 class Text(NamedTuple):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from envdoctor.data.frameworks import torch_family
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.model.project import PackageIndex, ProjectFormat, ProjectRequirement
 from envdoctor.parsers.dockerfile.builds import (

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from envdoctor.data.history import package_history
 from envdoctor.data.wheels import usual_wheel
-from envdoctor.model.findings import Location
 from envdoctor.model.image import InstallStep
+from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.parsers.dockerfile.stage import Entry, Environment
 from envdoctor.specs import ranges

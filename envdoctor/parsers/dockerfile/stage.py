@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from envdoctor.data.images import BaseImage, base_image, distribution_python
 from envdoctor.data.wheels import torch_series
-from envdoctor.model.findings import Location
 from envdoctor.model.image import InstallStep, SourceBuild
+from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.parsers.dockerfile.files import Files
 from envdoctor.parsers.dockerfile.syntax import Instruction

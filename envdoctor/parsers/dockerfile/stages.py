@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from envdoctor.model.files import is_within
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.parsers.dockerfile.files import Context, Files, Text
 from envdoctor.parsers.dockerfile.run import run_program, run_script, touches_system
 from envdoctor.parsers.dockerfile.stage import NOT_FOLLOWED, Stage, Step, Variables, stage_from

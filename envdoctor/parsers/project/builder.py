@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.project import PackageIndex, ProjectFile, ProjectRequirement, Unread
 from envdoctor.parsers.listings.requirements import archive_package, public_url
 from envdoctor.parsers.project.origins import Address, Origins

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.parsers.listings.conda import environment_items
 from envdoctor.parsers.project.builder import Builder
 from envdoctor.parsers.project.requirements import add_conda_spec, add_line

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.model.project import ProjectFile, ProjectRequirement, ProjectTool, Unread
 from envdoctor.model.system import Interpreter

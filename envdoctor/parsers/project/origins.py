@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.parsers.listings.values import Table, text
 from envdoctor.util.records import frozen
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.project import PackageIndex, ProjectRequirement, ProjectTool
 from envdoctor.parsers.listings.locks.flat import pipenv_entry
 from envdoctor.parsers.listings.requirements import public_url

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envdoctor.data.conda_names import pip_name
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.project import ProjectRequirement
 from envdoctor.parsers.listings.requirements import index_of, parse_option, parse_requirement_line, points_to_location
 from envdoctor.parsers.project.builder import Builder, Kind

@@ -12,7 +12,7 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.parsers.project.builder import Builder
 from envdoctor.parsers.project.positions import Positions
 from envdoctor.parsers.project.requirements import include

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from dataclasses import replace
 
-from envdoctor.model.findings import Location
+from envdoctor.model.location import Location
 from envdoctor.model.machine import Machine
 from envdoctor.model.project import ProjectFile, ProjectRequirement, Unread
 from envdoctor.model.snapshot import Snapshot

@@ -8,9 +8,10 @@ from dataclasses import replace
 from envdoctor.engine.checks.calls.diagnoses import diagnose
 from envdoctor.engine.checks.python.paths import short_path
 from envdoctor.model.calls import CallCondition, CallFault, CallStep
-from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Install
 from envdoctor.model.imports import ImportFault
+from envdoctor.model.location import Location
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers

@@ -10,9 +10,10 @@ from envdoctor.data.libraries import general_subject
 from envdoctor.engine.checks.native.missing import headless_fix, system_packages
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.model.causes import Cause, pair_cause
-from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix
 from envdoctor.model.image import DockerfileFacts, SourceBuild
+from envdoctor.model.location import Location
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.skips import skip
 from envdoctor.specs import ranges

@@ -14,9 +14,10 @@ from envdoctor.engine.checks.python.paths import short_path
 from envdoctor.engine.checks.python.shadows import shadow_cause
 from envdoctor.engine.checks.python.wording import error_text, what_fails
 from envdoctor.model.causes import Cause, files_cause
-from envdoctor.model.findings import PROJECT, Evidence, Finding, Location
+from envdoctor.model.findings import PROJECT, Evidence, Finding
 from envdoctor.model.fixes import Fix, Install, Upgrade
 from envdoctor.model.imports import BrokenRoot, ImportFacts, ImportFault
+from envdoctor.model.location import Location
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize
 from envdoctor.util.text import listed, unique
