@@ -126,7 +126,7 @@ class ListValue(Container):
 
     def combine(self, operator: ast.operator, right: Value) -> Value:
         joins = isinstance(operator, ast.BitOr if self.kind == "set" else ast.Add) and self.kind != "iterator"
-        return ListValue((), self.kind).extend(self).extend(right) if joins else self.lend_items()
+        return ListValue((), self.kind).extend(self).extend(right) if joins and type(right) is ListValue else UNKNOWN
 
     def item(self, key: Value | slice) -> Value:
         value = item_of(tuple(self.items), key) if self.exact and self.ordered else MISSING
@@ -206,7 +206,8 @@ class DictValue(Container):
         return None if self.open else list(self.items)
 
     def combine(self, operator: ast.operator, right: Value) -> Value:
-        return DictValue().update(self).update(right) if isinstance(operator, ast.BitOr) else self.lend_items()
+        joins = isinstance(operator, ast.BitOr) and type(right) is DictValue
+        return DictValue().update(self).update(right) if joins else UNKNOWN
 
     def item(self, key: Value | slice) -> Value:
         if not is_constant(key):

@@ -17,6 +17,7 @@ from envdoctor.pyanalysis.forwarding import forwarded_modules
 from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
 from envdoctor.pyanalysis.linker import Linker
 from envdoctor.pyanalysis.modules import Edge, Module, Namespace, Raised
+from envdoctor.pyanalysis.scan.search import exposes_names
 from envdoctor.pyanalysis.scan.stripping import without_bodies, without_members
 from envdoctor.pyanalysis.scan.top_level import MAX_SOURCE, summarize
 from envdoctor.pyanalysis.scan.vocabulary import Vocabulary
@@ -278,6 +279,7 @@ class ImportSystem:
     ) -> tuple[ModuleFrame, Raised | None]:
         """Run a syntax tree: to import the module, or else only for its names."""
         frame = ModuleFrame(self.attributes, module, dynamic.initial_namespace(tree, source, module), exact=True)
+        frame.exposed = module.owner == PROJECT and exposes_names(source)
         frame.awaits_library_load = importing and module.loads_libraries
         frame.may_list = importing and module.summary is not None and module.summary.imports_folder
         try:

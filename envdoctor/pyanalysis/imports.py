@@ -102,8 +102,7 @@ class ImportingFrame(Interpreter):
         if name.startswith("__") and (value := _own_attribute(owner, name)) is not MISSING:
             return value if self.may_list or self.module.owner == PROJECT else UNKNOWN
         value = self.attributes.attribute(self.module, owner, name, line)
-        if type(value) is Export and not self.attributes.has(owner, name, exact=False):
-            self.risks.append("LookupError")
+        self.may_fail(type(value) is Export and not self.attributes.has(owner, name, exact=False))
         return self.resolved(value)
 
     # Imports
@@ -158,7 +157,7 @@ class ImportingFrame(Interpreter):
             raise module.failure
         # An installed package is taken to import, unless we can tell that it will not.
         if module.may_raise and (module.parent or module.spec.kind != "source" or module.owner in (STDLIB, PROJECT)):
-            self.risks.append("LookupError")
+            self.may_fail()
         return module
 
     def _import_name(self, module: Module, name: str, line: int) -> Value:
@@ -170,7 +169,7 @@ class ImportingFrame(Interpreter):
                 self._record_import(target)
         unsure = type(value) is Export and self.route.guards and self.guarded
         if unsure and self.attributes.has(module, name, exact=self.exact) is not True:
-            self.risks.append("LookupError")
+            self.may_fail()
         return value
 
     # Folders

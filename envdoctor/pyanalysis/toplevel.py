@@ -35,6 +35,7 @@ from envdoctor.pyanalysis.values import (
     Symbol,
     Value,
     is_constant,
+    is_mutable,
     stored,
     unknown_from,
 )
@@ -71,9 +72,10 @@ class _Globals(Symbol):
 
     def set_item(self, key: Value | slice, value: Value, split: int) -> None:
         if isinstance(key, str):
-            self._top.bind(
-                key, value if self._frame is self._top and value is not MISSING else unknown_from([stored(value)])
-            )
+            if key in self._top.names or self._frame is not self._top or is_constant(value) or is_mutable(value):
+                self._top.shared |= {key}  # loops and handlers do not see this assignment
+                value = unknown_from([stored(value)])
+            self._top.bind(key, value)
         else:
             stored(value)
             self._frame.open_names()

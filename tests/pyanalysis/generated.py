@@ -57,6 +57,11 @@ TESTS = """\
 $F | not $F | $C | not $C | $K in $C | $K not in $C | len($C) == 1 | len($L) > 1 | n == 0 | n > 0 | w == $K | t
 $D.get($K) | $D.get($K) is None | $F is True | $F and $F | $F or $C | $U | $U and $F | $U or $F | $L is $L | $K in t
 $L == [] | $L[:1] == ['json'] | w.startswith('x') | any(x == $K for x in $C) | [x for x in $C if x == $K]"""
+FAILING = """\
+$L.pop() | $L.remove($K) | $L.index($K) | $L.extend($V) | $L.insert($V, $K) | $L += $V | x, y = $L | x, *y = $V | -$V
+$V < $V | $K in $V | $L + $V | [*$V] | {*$L, $C} | {$C: 1} | {**$V} | $D[$C] = 1 | $D.get($C) | $D.update($V) | len($V)
+list($V) | sorted([$V, $V]) | range($V) | int($V) | dict($V) | f'{$V:d}' | w.split($V) | w.join($V) | $V + $V | $L[$V]
+[x for x in $V] | s.add($C) | s.remove($K) | $D.popitem() | s.pop() | tuple($V) | bool(1, $V) | w.x = 1 | 1 // n"""
 # $B is a block, and $T a test.
 BLOCKS = [
     "if $T:\n$B",
@@ -71,6 +76,7 @@ BLOCKS = [
     "try:\n    $D[$K]\n$B\nexcept KeyError:\n$B\nelse:\n$B",
     "try:\n    $L[1]\n$B\nexcept IndexError:\n$B",
     "try:\n$B\n    if $T: raise OSError\n$B\nexcept OSError:\n$B\nfinally:\n$B",
+    "try:\n    $E\n$B\nexcept Exception:\n$B",
     "try:\n    import absent_but_caught\n$B\nexcept ImportError:\n$B",
     "with contextlib.suppress(OSError):\n$B\n    if $T: raise OSError\n$B",
     "with contextlib.ExitStack():\n$B",
@@ -92,7 +98,13 @@ def _choices(text):
 class _Writer:
     def __init__(self, seed, scope):
         self.random, self.tests = random.Random(seed), 0
-        self.parts = {**PARTS, "T": _choices(TESTS), "X": ["x", "y"], "G": [f"{scope} a, b, s, d, e, n, f, g, t, w"]}
+        self.parts = {
+            **PARTS,
+            "T": _choices(TESTS),
+            "E": _choices(FAILING),
+            "X": ["x", "y"],
+            "G": [f"{scope} a, b, s, d, e, n, f, g, t, w"],
+        }
 
     def fill(self, template, depth):
         def part(found):

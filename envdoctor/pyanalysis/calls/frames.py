@@ -28,6 +28,9 @@ class Outcome(NamedTuple):
     failed: Failed = frozenset()
 
 
+Lent = dict[tuple[frames.Frame, str], Value]  # variables of the project that a function has read from other frames
+
+
 class HandedOver(Protocol):
     """Takes note of what the project hands to other code, which may call it back."""
 
@@ -65,6 +68,7 @@ class Walk(Sources):
         self.assigned: set[tuple[Module, str | None]] = set()  # names of modules that other code sets
         self.supplied: dict[Hashable, bool] = {}  # whether dynamic code could make a missing name
         self.decorating: list[Class] = []
+        self.lent: Lent = {}  # by the function that is being read, and its callees
 
     @abstractmethod
     def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame: ...
@@ -147,6 +151,11 @@ class Frame(frames.Frame):
 
     def assume(self, condition: Condition) -> None:
         self.route = self.route.under(condition, counts=not self.in_project or condition.kind == "class")
+
+    def lend(self, name: str) -> Value:
+        if self.in_project:
+            self.walker.lent[self, name] = self.names[name]
+        return super().lend(name)
 
     def lookup(self, name: str) -> Value:
         if name in self.names:

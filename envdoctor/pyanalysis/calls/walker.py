@@ -15,7 +15,7 @@ from envdoctor.pyanalysis.calls import calling, definitions
 from envdoctor.pyanalysis.calls.annotations import annotated, foreign_objects
 from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.callbacks import Callbacks
-from envdoctor.pyanalysis.calls.frames import Frame, Outcome, Walk
+from envdoctor.pyanalysis.calls.frames import Frame, Lent, Outcome, Walk
 from envdoctor.pyanalysis.calls.needs import Needs
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.statements import CallFrame
@@ -27,6 +27,7 @@ from envdoctor.pyanalysis.evaluator.routes import Condition, Route
 from envdoctor.pyanalysis.evaluator.signatures import bind
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.scan.search import exposes_names
 from envdoctor.pyanalysis.syntax import is_generator, parse
 from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
@@ -57,6 +58,15 @@ class _Postponed(NamedTuple):
     follow: Callable[[], object]
 
 
+class _Reading(NamedTuple):
+    outcome: Outcome
+    doubt: int  # of its route
+    lent: Lent
+
+    def holds_on(self, route: Route) -> bool:
+        return self.doubt <= route.doubt and all(one.names.get(name) is was for (one, name), was in self.lent.items())
+
+
 class ProjectTooLarge(Exception):
     """The project's own code takes more than MAX_PROJECT_STATEMENTS to read."""
 
@@ -75,7 +85,7 @@ class Walker(Walk):
         super().__init__(imports, is_project)
         self.callbacks, self.needs, self._standalone = Callbacks(self), needs, standalone
         self._ran: dict[Module, Failed] = {}
-        self._outcomes: dict[Function, dict[Hashable, tuple[int, Outcome]]] = {}  # each with its route's doubt
+        self._outcomes: dict[Function, dict[Hashable, _Reading]] = {}
         self._active: set[Function] = set()
         self._queue: list[_Postponed] = []
         self._unfollowed: set[str] = set()  # libraries
@@ -203,6 +213,7 @@ class Walker(Walk):
             return [frozenset()]
         frame = scope.frame = self.frame(scope, importer.route.through(importer.site()) if importer else Route())
         frame.caller, frame.shared = importer, scope.rebound
+        frame.exposed = exposes_names(scope.text.encode())
         frame.read(tree.body)
         ended = frame.live or not self._exits or importer is not None
         return [frame.outcome().failed] if ended else []
@@ -245,8 +256,9 @@ class Walker(Walk):
             arguments = ANY_ARGUMENTS._replace(positional=arguments.positional[: bool(function.cls)])
             arguments = ANY_ARGUMENTS if len(known) >= 4 * MAX_VARIANTS else arguments
         key = (*_key_of(arguments), route.quiet, bool(route.guards))
-        if key in known and known[key][0] <= route.doubt:
-            return known[key][1]
+        if key in known and known[key].holds_on(route):
+            self.lent.update(known[key].lent)
+            return known[key].outcome
         frame = self._frame_of(function, arguments, route)
         frame.caller, frame.depth, frame.resolving = caller, depth, resolving and depth < MAX_DEPTH // 2
         if caller and frame.forwards and (caller.in_project or caller.carries_arguments):
@@ -255,16 +267,18 @@ class Walker(Walk):
         if suspends:  # its body runs only when it is iterated or awaited
             frame.assume(Condition("callback", route.calls[-1], function.name))
         self._active.add(function)
-        reserve = self._reserve
+        reserve, outer, self.lent = self._reserve, self.lent, {}
         if not (frame.in_project or frame.forwards):
             self._reserve += int(max(self.budget.left - reserve, 0) * KEPT_FOR_LATER_CALLS)
         try:
             frame.read(function.node.body)
         finally:
             self._active.discard(function)
-            self._reserve = reserve
+            lent = {one: was for one, was in self.lent.items() if one[0] is not frame}
+            self._reserve, self.lent = reserve, outer
+            outer.update(lent)
         outcome = Outcome(Suspended(function)) if suspends else frame.outcome()
-        known[key] = route.doubt, outcome
+        known[key] = _Reading(outcome, route.doubt, lent)
         return outcome
 
     def _frame_of(self, function: Function, arguments: Arguments, route: Route) -> Frame:

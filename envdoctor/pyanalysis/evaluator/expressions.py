@@ -75,22 +75,25 @@ def assign(frame: Frame, target: ast.expr, value: Value) -> None:
     """Assign to a target, or delete it if the value is MISSING."""
     if isinstance(target, ast.Name):
         if value is MISSING:
-            frame.names.pop(target.id, None)
+            frame.may_fail(frame.names.pop(target.id, UNKNOWN) is UNKNOWN)
         else:
             frame.bind(target.id, value)
     elif isinstance(target, (ast.Tuple, ast.List)):
         plain = not any(isinstance(one, ast.Starred) for one in target.elts)
         value = value if (items := exactly(value)) is None else items
+        frame.may_fail(not (plain and type(value) is tuple and len(value) == len(target.elts)))
         for index, one in enumerate(target.elts):
             part = partial(_part_of, index=index, size=len(target.elts) if plain else -1)
             assign(frame, one.value if isinstance(one, ast.Starred) else one, each(value, part))
     elif isinstance(target, ast.Attribute):
         frame.hand_over(value)
+        frame.may_fail()
         frame.set_attribute(frame.evaluate(target.value), target.attr, UNKNOWN if value is MISSING else value)
     elif isinstance(target, ast.Subscript):
         frame.hand_over(value)
         container, key = frame.evaluate(target.value), _key(frame, target.slice)
         frame.risks += [""] * (value is MISSING or not isinstance(container, DictValue))
+        frame.may_fail(not is_constant(key))
         if isinstance(container, Symbol):
             container.set_item(key, value, frame.route.split)
         else:
@@ -143,6 +146,7 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[tuple[Value, ...], 
         items = exactly(value) if isinstance(node, ast.Starred) else (value,)
         more = more or items is None
         if more:
+            frame.may_fail()
             frame.hand_over(stored(value))
         else:
             values += items or ()
@@ -157,8 +161,7 @@ def _key(frame: Frame, node: ast.expr) -> Value | slice:
 
 def _risky(frame: Frame, value: Value) -> Value:
     """Return the result of an operation, which may have raised if it is unknown."""
-    if truth(value) is None and not is_mutable(value):
-        frame.risks.append("LookupError")
+    frame.may_fail(truth(value) is None and (not is_mutable(value) or getattr(value, "open", False)))
     return value
 
 
@@ -184,7 +187,8 @@ def _list(frame: Frame, node: ast.List | ast.Set) -> Value:
         if isinstance(one, ast.Starred):
             result.extend(tuple(run[:-1])).extend(value)
             run = []
-    return result.extend(tuple(run))
+    frame.may_fail(not result.extend(tuple(run)).exact)
+    return result
 
 
 def _dict(frame: Frame, node: ast.Dict) -> Value:
@@ -196,6 +200,7 @@ def _dict(frame: Frame, node: ast.Dict) -> Value:
             result.put(key, value)
         else:
             result.update(value)
+    frame.may_fail(result.open)
     return result
 
 
@@ -208,7 +213,7 @@ def _formatted(frame: Frame, node: ast.FormattedValue) -> Value:
     if node.conversion == ord("r") and isinstance(value, str) and not node.format_spec:
         return repr(value)
     plain = node.conversion in (-1, ord("s")) and not node.format_spec
-    return each(value, operators.formatted) if plain else unknown_from([value])
+    return each(value, operators.formatted) if plain else _risky(frame, unknown_from([value]))
 
 
 def _named(frame: Frame, node: ast.NamedExpr) -> Value:
@@ -221,7 +226,7 @@ def _unary(frame: Frame, node: ast.UnaryOp) -> Value:
     value = frame.evaluate(node.operand)
     if isinstance(node.op, ast.Not):
         return each(value, lambda one: unknown_from([one]) if truth(one) is None else not truth(one))
-    return -value if isinstance(node.op, ast.USub) and type(value) is int else unknown_from([value])
+    return -value if isinstance(node.op, ast.USub) and type(value) is int else _risky(frame, unknown_from([value]))
 
 
 def binary(frame: Frame, node: ast.BinOp) -> Value:
@@ -260,6 +265,7 @@ def comparison(frame: Frame, node: ast.Compare) -> Value:
     for operation, operand in zip(node.ops, node.comparators, strict=True):
         right = frame.evaluate(operand)
         results.append(frame.compare(operation, left, right))
+        frame.may_fail(truth(results[-1]) is None and not isinstance(operation, (ast.Is, ast.IsNot)))
         if results[-1] is False:
             return False
         left = right
@@ -325,6 +331,7 @@ def _gather(frame: Frame, node: Comprehension, depth: int, result: ListValue | D
         if isinstance(result, ListValue):
             result.ordered &= ordered
         return
+    frame.may_fail()
     frame.forget_changed(node)
     item = lend_items(iterable if items is None else ListValue(items))
     if is_sure:

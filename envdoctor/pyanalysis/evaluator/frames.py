@@ -96,6 +96,7 @@ class Frame(ABC):
         self.risks: list[str] = []  # for each step that may have raised: the exception, or "" for any
         self.handling: Raised | None = None  # what the running handler has surely caught
         self.shared: frozenset[str] = frozenset()  # names that other functions rebind, with `global` or `nonlocal`
+        self.exposed = False  # any code may assign its names, through `globals()` or the module's object
         self.holds_containers = False
         self.changed: dict[str, bool] = {}  # names whose containers its functions may change, as in `used_names`
         self._unsearched: list[ast.AST] = []  # its functions, until there is a container for them to change
@@ -171,6 +172,11 @@ class Frame(ABC):
         parts = (one for one in ast.iter_child_nodes(node) if isinstance(one, ast.expr))
         return unknown_from([stored(self.evaluate(one)) for one in parts])
 
+    def may_fail(self, possible: bool = True) -> None:
+        """Note a step that may raise, though not an ImportError."""
+        if possible:
+            self.risks.append("LookupError")
+
     def read(self, body: Sequence[ast.stmt]) -> None:
         for index, node in enumerate(body if self.live else ()):
             self.line, thrown = node.lineno, len(self.raises)
@@ -189,6 +195,7 @@ class Frame(ABC):
     def pass_over(self, node: ast.stmt) -> None:
         """Allow for a statement that is not read."""
         if not isinstance(node, (ast.Pass, ast.Global, ast.Nonlocal)):
+            self.risks.append("")
             self.forget_changed(node)
             self.blur([node])
 
@@ -209,6 +216,8 @@ class Frame(ABC):
     # Names
 
     def bind(self, name: str, value: Value) -> None:
+        if self.exposed and is_constant(value):
+            value = join([value], assumed=True)
         self.names[name] = value
         if is_mutable(value):
             self.holds_containers = True
@@ -295,7 +304,9 @@ class Frame(ABC):
         """Read the branch that is assumed to run. What it does counts as likely, and not as sure."""
         names, failed, route, returns = dict(self.names), self.failed, self.route, len(self.returns)
         self.route, jumps = route.under(condition, counts=False), len(self.breaks)
+        thrown = len(self.raises)
         value = self.attempt(read)
+        self.doubt_raises(thrown)
         if len(self.breaks) > jumps:
             self.breaks.append(State(names, failed, True))
         elif not self.live or len(self.returns) > returns:

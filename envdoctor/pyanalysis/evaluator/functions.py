@@ -55,7 +55,6 @@ def _len(frame: Frame, arguments: Arguments) -> Value:
     value = arguments.at(0)
     if (isinstance(value, DictValue) and not value.open) or (isinstance(value, ListValue) and value.exact):
         return len(value.items)
-    frame.risks.append("LookupError")
     return len(value) if isinstance(value, (tuple, str)) else unknown_from([value])
 
 

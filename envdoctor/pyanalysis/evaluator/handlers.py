@@ -144,12 +144,13 @@ class _Attempt:
 
     def _names_in_handler(self, after_body: dict[str, Value]) -> dict[str, Value]:
         """The body may have stopped anywhere. A name that one plain statement binds has one of two values."""
-        names, body = dict(self.entry.names), self.node.body
+        body, entry = self.node.body, self.entry.names
+        names = {name: was if after_body.get(name, was) is was else UNKNOWN for name, was in entry.items()}
         nested = {
             name for name, _ in bindings([one for one in body if hasattr(one, "orelse") or hasattr(one, "items")])
         }
         for name, times in Counter(name for name, _ in bindings(body)).items():
-            before, after = names.get(name, UNKNOWN), after_body.get(name, UNKNOWN)
+            before, after = entry.get(name, UNKNOWN), after_body.get(name, UNKNOWN)
             names[name] = join([before, after, *[UNKNOWN] * (times > 1 or name in nested or not self.frame.live)])
         return after_body | names
 

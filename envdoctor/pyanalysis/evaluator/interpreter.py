@@ -11,13 +11,13 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from envdoctor.model.files import Kind
-from envdoctor.pyanalysis.containers import Container, ListValue
+from envdoctor.pyanalysis.containers import ListValue
 from envdoctor.pyanalysis.evaluator.expressions import arguments_of, assign
 from envdoctor.pyanalysis.evaluator.frames import Frame, PathEnded, Reader
 from envdoctor.pyanalysis.evaluator.functions import Known
 from envdoctor.pyanalysis.evaluator.operators import attribute_of, call_method
 from envdoctor.pyanalysis.evaluator.routes import Route
-from envdoctor.pyanalysis.evaluator.signatures import bind
+from envdoctor.pyanalysis.evaluator.signatures import bind, rejections
 from envdoctor.pyanalysis.evaluator.statements import LANGUAGE
 from envdoctor.pyanalysis.modules import Module, Raised
 from envdoctor.pyanalysis.syntax import FunctionNode, is_generator, last_name
@@ -28,10 +28,12 @@ from envdoctor.pyanalysis.values import (
     Builtin,
     Symbol,
     Value,
+    is_constant,
     is_mutable,
     join,
     now,
     stored,
+    truth,
     unknown_from,
 )
 
@@ -147,8 +149,7 @@ class Interpreter(Frame):
             return False
         if (value := self.local(name)) is not MISSING:
             return value
-        if name not in self.constants and not hasattr(builtins, name):
-            self.risks.append("LookupError")  # as in `try: unicode`
+        self.may_fail(name not in self.constants and not hasattr(builtins, name))  # as in `try: unicode`
         return self.named(name)
 
     def named(self, dotted: str) -> Value:
@@ -173,8 +174,7 @@ class Interpreter(Frame):
         if name == "TYPE_CHECKING":
             return False
         value = self.named(f"{dotted}.{name}") if (dotted := self.name_of(owner)) else attribute_of(owner, name)
-        if value is UNKNOWN or type(value) is Builtin:
-            self.risks.append("LookupError")
+        self.may_fail(value is UNKNOWN or type(value) is Builtin)
         return value
 
     # Definitions and calls
@@ -213,6 +213,7 @@ class Interpreter(Frame):
             value = known(self, arguments)
         else:
             value = MISSING
+        self.may_fail(not (is_constant(value) or isinstance(value, Module)))
         return self.call_unknown(node, callee, arguments) if value is MISSING else value
 
     def call_unknown(self, node: ast.Call, callee: Value, arguments: Arguments) -> Value:
@@ -228,8 +229,10 @@ class Interpreter(Frame):
             self.risks.append("")
             return unknown_from([stored(one) for one in (function, *arguments.values())])
         callee = function.frame.child(self)
-        positional = (UNKNOWN, *arguments.positional) if function.constructs else arguments.positional
-        callee.names = bind(node.args, arguments._replace(positional=positional))
+        if function.constructs:
+            arguments = arguments._replace(positional=(UNKNOWN, *arguments.positional))
+        self.may_fail(bool(rejections(node.args, arguments)))
+        callee.names = bind(node.args, arguments)
         callee.function, callee._globals, callee.depth = function, _declared(node, ast.Global), self.depth + 1
         callee.shared = _declared(node, ast.Nonlocal)
         callee._yielded = ListValue((), "iterator") if yields else None
@@ -292,8 +295,7 @@ def read_call(frame: Interpreter, node: ast.Call) -> Value:
         callee = UNKNOWN if is_mutable(receiver) else frame.attribute(receiver, func.attr, func.lineno)
     arguments = arguments_of(frame, node)
     value = call_method(receiver, last_name(func), arguments, frame.route.split)
-    if value is UNKNOWN and not isinstance(receiver, Container):
-        frame.risks.append("LookupError")
+    frame.may_fail(value is not MISSING and (truth(value) is None or getattr(receiver, "open", False)))
     return frame.call(node, receiver, callee, arguments) if value is MISSING else value
 
 

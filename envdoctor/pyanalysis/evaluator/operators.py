@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from envdoctor.pyanalysis.containers import ListValue, contains, exactly, item_of, lend_items
+from envdoctor.pyanalysis.containers import Container, ListValue, contains, exactly, item_of, lend_items
 from envdoctor.pyanalysis.values import (
     MISSING,
     OBJECT,
@@ -26,6 +26,7 @@ from envdoctor.pyanalysis.values import (
     is_none,
     is_switch,
     options_of,
+    stored,
     text_or_pattern,
     unknown_from,
     with_holes,
@@ -145,7 +146,9 @@ def _combined(operation: ast.operator, left: Value, right: Value) -> Value:
         return UNKNOWN if abs(left) + abs(right) > 1 << 64 else left + right if adds else left - right
     if isinstance(left, Symbol) and (value := left.combine(operation, right)) is not UNKNOWN:
         return value
-    return unknown_from([lend_items(left), lend_items(right)])
+    operands = (left, right)  # the methods of an object may change the other operand
+    are_plain = all(is_constant(one) or isinstance(one, (tuple, Container)) for one in operands)
+    return unknown_from(list(map(lend_items if are_plain else stored, operands)))
 
 
 def concatenated(*parts: Value) -> Value:

@@ -27,6 +27,7 @@ from envdoctor.pyanalysis.values import (
     now,
     options_of,
     stored,
+    truth,
     unknown_from,
 )
 
@@ -52,10 +53,11 @@ def augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(current, Container):  # it is changed in place
         name = {ast.Add: "extend", ast.BitOr: "update"}.get(type(node.op), "other")
         current.method(name, Arguments((value,)), frame.route.split)
+        frame.may_fail(current.open)
         result: Value = current
     else:
         result = operators.combine(node.op, stored(current), value)
-        frame.risks += ["LookupError"] * (result is UNKNOWN)
+        frame.may_fail(truth(result) is None)
     assign(frame, node.target, result)
 
 
@@ -120,6 +122,7 @@ def read_for(frame: Frame, node: ast.For | ast.AsyncFor) -> None:
     if items is not None and len(items) <= frame.max_rounds and not jumps:
         _unroll(frame, node, iterable, items)
         return
+    frame.may_fail(items is None)
     known = [stored(one) if is_mutable(one) else one for one in guesses or items or () if one is not MISSING]
     item = frame.any_item([*known, *[lend_items(iterable)] * (items is None)])
     _forget_changing(frame, node)

@@ -48,6 +48,11 @@ def function_effects(source: bytes, module: str) -> FunctionEffects:
     )
 
 
+def exposes_names(source: bytes) -> bool:
+    """Whether it takes hold of its own namespace, through which any code may assign its names."""
+    return any(pattern.search(source) for pattern in (_WRITES_GLOBALS, *_GETS_ITSELF))
+
+
 def mentions(source: bytes, text: str) -> bool:
     return _encoded(text) in source
 
