@@ -11,7 +11,7 @@ from envdoctor.data.distributions import import_name, is_known
 from envdoctor.data.history import missing_name, package_history
 from envdoctor.data.log_names import looks_local, module_names
 from envdoctor.engine.checks.calls.diagnoses import diagnose
-from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, of_unknown_user
+from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, either_way, of_unknown_user
 from envdoctor.engine.explain.imports import misspelling_in
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.model.calls import CallFault, CallFaultKind
@@ -33,6 +33,9 @@ _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no
 _INTERNAL = re.compile(
     r"\._[a-z]|(?:Config|Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w"
 )
+# An object that lacks one of these was passed in place of a string, a container or an array.
+_OF_PLAIN_DATA = frozenset((*dir(str), *dir(list), *dir(dict), "shape", "size", "dtype", "device", "to"))
+_STALE_YEARS = 3
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
 _CALLED = re.compile(r"(\w+)\(")
@@ -90,18 +93,51 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
     for owner in use.owners if use.keyword or not use.is_call else ():
         # A line names the package of a function that it calls, but often not that of an object.
         spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code or "")
-        guess = (owner[0].isupper() or use.member) and not (spelt and owners.in_code(spelt[0]))
+        guess = (owner[0].isupper() or use.member or not code) and not (spelt and owners.in_code(spelt[0]))
         common = map(owners.of_module, module_names().common if guess else ())
         for package in unique((*below, *by_name, *nearby, *common)):
+            if package == caller and (saved := _saved_earlier(context, failure, use, package)):
+                return saved
             if path := _changed_path(context, package, owner, use):
                 diagnosis = _by_checks(context, failure, replace(use, owners=(owner,)), caller, package, path)
                 return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
     if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included
         below = tuple(name for name in below if _has_class(name, use.owners[0]))
-    patched = re.match(r"_([a-z]+)_", use.name)  # a package's patch for another's method: `_unsloth_get_batch`
-    in_name = [owners.of_module(patched[1])] if patched and is_known(patched[1]) else []
-    named = (name for name in (*below, *by_name, *in_name, *(in_code if use.is_call else ())) if name != PROJECT)
-    return _without_history(context, failure, use, caller, next(named, None))
+    named = (name for name in (*below, *by_name, *(in_code if use.is_call else ())) if name != PROJECT)
+    callee = next(named, None)
+    return _replaced_method(context, failure, use, caller) or _without_history(context, failure, use, caller, callee)
+
+
+def _saved_earlier(context: LogContext, failure: Failure, use: _Use, package: str) -> Diagnosis | None:
+    """A class misses what its own constructor sets, so the object was unpickled from a release without that."""
+    history = package_history(package)
+    if use.is_call or history is None or f"self.{use.member}" not in (use.frames[-1].code or ""):
+        return None
+    names = (history.lookup(path, keyword=use.member) for path in history.paths_of(use.owners[0]))
+    added = next((one for one in names if one.present and one.absent and one.present[-1] is history.read[-1]), None)
+    if added is None:
+        return None
+    message = f"An object that an earlier {package} saved has no {use.what}, which the installed one needs."
+    fix = Fix(f"Install the {package} that saved it (before {added.present[0].version}), or save it again with this.")
+    return context.fault(failure.line, "saved-by-other-version", (package,), message, fix, Confidence.HIGH)
+
+
+def _replaced_method(context: LogContext, failure: Failure, use: _Use, caller: str | None) -> Diagnosis | None:
+    """A package calls a method of its own, and a subclass or a patch takes the arguments of another release."""
+    patch = re.match(r"_([a-z]+)_", use.name)  # named after its author: `_unsloth_get_batch`
+    author = context.owners.of_module(patch[1]) if patch and is_known(patch[1]) else None
+    base = caller if caller not in (PROJECT, PYTHON, author) else None
+    code = (use.frames[-1].code or "") if use.frames else ""
+    is_subclass = base and use.member and f"self.{use.member}(" in code and not _has_class(base, use.owners[0])
+    if not use.is_call or not (author or is_subclass) or _PASSES_ON.search(code):
+        return None
+    if not author and (by_name := context.owners.of_class(use.owners[0])) != base:
+        author = by_name
+    owner = base or "the package that it patches"
+    change = f"Upgrade {author}" if author else "Give that method the parameters of the one that it overrides"
+    message = f"`{use.name}` replaces a method of {owner}, and takes the arguments of another release."
+    fix = Fix(f"{change}, or install the release of {owner} that it was written for, most often an earlier one.")
+    return context.fault(failure.line, "changed-api", (base, author), message, fix)
 
 
 def _package_named(word: str) -> tuple[str, ...]:
@@ -112,6 +148,17 @@ def _package_named(word: str) -> tuple[str, ...]:
 def _has_class(package: str, name: str) -> bool:
     history = package_history(package)
     return history is not None and bool(history.paths_of(name))
+
+
+def _is_stale(package: str, path: str, keyword: str | None) -> bool:
+    """Whether the history lost sight of a name years ago. A decorator or a base class may have kept it until lately."""
+    history = package_history(package)
+    name = history and history.lookup(path, keyword=keyword)
+    if not history or not name or not name.present:
+        return False
+    last = name.present[-1]
+    following = next((one for one in history.read if one.parsed > last.parsed), None)
+    return following not in (None, *name.absent) and int(history.date[:4]) - int(last.date[:4]) > _STALE_YEARS
 
 
 def _changed_path(context: LogContext, package: str, owner: str, use: _Use) -> str | None:
@@ -150,6 +197,8 @@ def _by_checks(
     )
     finding = diagnose(context.having(fault.caller, provider), fault)
     finding = replace(finding, rule="changed-api", subjects=unique(finding.subjects))
+    if _is_stale(provider, path or f"{fault.module}.{use.name}", use.keyword):
+        finding = replace(finding, fix=either_way(provider))
     return context.checked(failure.line, finding if caller else of_unknown_user(finding), Confidence.MEDIUM)
 
 
@@ -204,7 +253,7 @@ def _without_history(
         if not use.is_call:
             message = f"{label(callee)} has no {use.what}."
         return context.suspicion(line, "changed-api", (callee, caller), f"{message} Another release may.")
-    if callee and callee != caller:
+    if callee and callee != caller and (use.is_call or use.member not in _OF_PLAIN_DATA):
         return _by_checks(context, failure, use, caller, callee)
     code = use.frames[-1].code or ""
     if use.keyword and not _PASSES_ON.search(code) and (f"{use.keyword}=" in code or code.endswith("(")):

@@ -259,11 +259,15 @@ def of_unknown_user(finding: Finding) -> Finding:
     subjects = tuple(name for name in finding.subjects if name != PROJECT) or finding.subjects
     fix, provider = finding.fix, subjects[0]
     if fix and not fix.actions and finding.causes == (pair_cause(PROJECT, provider),) and is_package(provider):
-        fix = Fix(
-            f"Upgrade {provider} if the code that uses it is newer. Otherwise upgrade that code, or downgrade "
-            f"{provider} to the version that it was written for."
-        )
+        fix = either_way(provider)
     return replace(finding, subjects=subjects, message=finding.message.replace("the project", "the program"), fix=fix)
+
+
+def either_way(provider: str) -> Fix:
+    return Fix(
+        f"Upgrade {provider} if the code that uses it is newer. Otherwise upgrade that code, or downgrade "
+        f"{provider} to the version that it was written for."
+    )
 
 
 def sentence(text: str) -> str:

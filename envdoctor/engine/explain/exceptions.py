@@ -101,7 +101,7 @@ def _undefined_in_package(context: LogContext, failure: Failure) -> Diagnosis | 
     provider = next(iter(owners.in_code(f"{found[1]}.")), None) or owners.of_class(found[1])
     message = f"{context.label(package)} uses {found[1]}, which it did not import: a dependency is missing or too old."
     what = provider if provider and provider != package else f"the optional dependency of {package} that has {found[1]}"
-    fix = Fix(f"Install or upgrade {what}. If it is installed, import it alone to see why it fails.")
+    fix = Fix(f"Install or upgrade {what}. If it is installed and imports alone, upgrade {package}.")
     return context.fault(failure.line, "missing-module", (provider, package), message, fix, Confidence.LOW)
 
 
@@ -161,7 +161,8 @@ def _downloaded_code(context: LogContext, failure: Failure) -> Diagnosis | None:
     """A model's own code, which a package downloads, was written for the release of its day."""
     frames = (frame for frame in reversed(failure.frames) if context.owners.of_frame(frame) != PYTHON)
     package = next(filter(None, (downloader_of(frame.path) for frame in itertools.islice(frames, 3))), None)
-    if package is None or failure.kind not in ("AttributeError", "TypeError", "KeyError"):
+    is_of_api = failure.kind in ("AttributeError", "TypeError", "KeyError") or "values to unpack" in failure.message
+    if package is None or not is_of_api:
         return None
     message = f"The model's own code (trust_remote_code) fails with the installed {context.label(package)}."
     fix = Fix(f"Install the version of {package} that the model's page or its config.json names: often an earlier one.")

@@ -71,7 +71,8 @@ class Owners:
 
     def in_stack(self, frames: Iterable[Frame]) -> tuple[str, ...]:
         """Return the owners of the frames, innermost first, without Python, debuggers and test runners."""
-        found = [self.of_frame(frame) for frame in frames if not _IGNORED_FRAMES.search(frame.path)]
+        written = (frame for n, frame in enumerate(frames) if not (n and frame.path == "<string>"))  # not by `exec`
+        found = [self.of_frame(frame) for frame in written if not _IGNORED_FRAMES.search(frame.path)]
         return unique(owner for owner in reversed(found) if owner != PYTHON)
 
     def of_binary(self, path: str) -> str | None:

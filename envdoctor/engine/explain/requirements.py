@@ -33,6 +33,7 @@ _WORDINGS = tuple(
         (rf"{_NAME}{_OF}(?: to| of| must be| should be| needs to be| with)? at least(?: version)? {_VERSION}", ">="),
         (rf"{_NAME}{_OF}(?: must be)? (?:greater|higher|newer) than(?: or equal to)? {_VERSION}", ">="),
         (rf"{_AT_LEAST} version {_VERSION} of {_NAME}", ">="),
+        (rf"{_NAME} with {_AT_LEAST} version {_VERSION}", ">="),
         (rf"version {_VERSION} or (?:newer|later|higher) of {_NAME}", ">="),
         (rf"{_AT_LEAST}(?: version of)? {_NAME}{_OF}(?: is| required is|:)? {_VERSION}", ">="),
         (rf"(?:upgrade|update) {_NAME} to{_OF} {_VERSION}", ">="),
@@ -48,6 +49,7 @@ _MISMATCH = re.compile(
     r"(?i)version mismatch|mismatch\w* (?:\w+ )?versions?|please downgrade"
     r"|(?:another|different|incompatible|unsupported) (?:\w+ )?version"
     r"|version .{0,80}(?:incompatible|not compatible|too old|(?:does not|doesn.?t) match)"
+    r"|version v?\d\S* (?:is )?(?:not |un)supported"
 )
 # Data and services have versions too.
 _OTHER_VERSIONS = re.compile(r"(?i)schema|migration|checkpoint|api.version|protocol|format|opset|server|archive|magic")
@@ -195,7 +197,8 @@ def _asks_for_package(context: LogContext, failure: Failure, text: str, stack: t
         ordinary = (*module_names().ordinary, *module_names().local, *_NOT_NAMES, *_PRONOUNS, PYTHON)
         is_word = word.lower() in ordinary and not found[0].startswith("pip")
         is_there = name in stack and not (groups.get("extras") or groups.get("update"))
-        is_asked = stack or is_import_error or found[0].startswith("pip")
+        is_urged = is_known and re.search(r"(?i)(?:please|must|need to|sure you) $", text[: found.start()])
+        is_asked = stack or is_import_error or is_urged or found[0].startswith("pip")
         if is_there or is_word or not (is_known or is_plain) or not is_asked:
             continue
         asker = next((one for one in stack if one != name), None)

@@ -19,7 +19,8 @@ _MAX_GAP = 6  # unrecognised lines after which a traceback counts as cut off
 _NAME = r"(?:[A-Za-z_][\w<>]*\.){0,12}"
 _EXCEPTION = re.compile(
     rf"[*_#`]* ?{_NAME}(?P<kind>(?:[A-Z]\w*)?(?:[a-zA-Z]Error|Exception|NotFound|Interrupt|Conflict)|EOFError"
-    r"|(?<=cv2\.)error|(?:(?<=\.errors\.)|(?<=\.exceptions\.)|(?<=\.exc\.))[A-Z]\w+(?<!Warning))"
+    r"|(?<=cv2\.)error|(?:(?<=\.errors\.)|(?<=\.exceptions\.)|(?<=\.exc\.))[A-Z]\w+(?<!Warning)"
+    r"|(?<=[a-z]\.)(?:Invalid|Unsupported|Missing|\w*Removed)[A-Z]\w+(?<!Warning))"
     r"(?:: ?(?P<message>.*)|$)"
 )
 _ANY_EXCEPTION = re.compile(rf"{_NAME}(?P<kind>[A-Z]\w*[a-z]\w*|error)(?:: ?(?P<message>.*)|$)")

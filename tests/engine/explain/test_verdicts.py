@@ -242,3 +242,57 @@ def test_a_checkout_or_generated_code_is_its_package_s(explained, path, owner):
 )
 def test_a_single_line_is_blamed_only_for_a_name_that_packages_use(explained, line, verdict):
     assert explained(line)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "subjects", "advice"),
+    [
+        ("MyTrainer.log() takes 2 positional arguments but 3 were given", "self.log(a, b)", ["transformers"], "Give"),
+        ("DPOTrainer.log() takes 2 positional arguments but 3 were given", "self.log(a, b)", ["transformers", "trl"], "Upgrade trl"),
+        ("_unsloth_get() takes 3 positional arguments but 4 were given", "self.get(a)", ["transformers", "unsloth"], "Upgrade unsloth"),
+    ],
+)  # fmt: skip
+def test_a_method_that_is_replaced_for_another_release(explained, error, code, subjects, advice):
+    report = explained(in_package("transformers", f"TypeError: {error}", code))
+    assert (report["verdict"], report["subjects"]) == ("environment", subjects)
+    assert report["advice"].startswith(advice)
+
+
+def test_an_object_without_what_its_constructor_sets_was_saved_earlier(explained):
+    error = "AttributeError: 'DecisionTreeClassifier' object has no attribute '{}'"
+    report = explained(in_package("sklearn", error.format("monotonic_cst"), "self.monotonic_cst is None"))
+    assert (report["rule"], report["fix"]["commands"]) == ("saved-by-other-version", [])
+    assert "before 1.4" in report["advice"]
+    assert explained(in_package("sklearn", error.format("tree_"), "self.tree_.predict(x)"))["verdict"] == "unknown"
+
+
+def test_an_object_in_place_of_plain_data_is_no_fault_of_a_release(explained):
+    report = explained(in_package("vllm", "AttributeError: Qwen2Tokenizer has no attribute lower"))
+    assert report["verdict"] == "unknown"
+
+
+def test_no_release_is_installed_where_the_history_lost_sight_of_a_name(explained):
+    report = explained("TypeError: hf_hub_download() got an unexpected keyword argument 'use_auth_token'")
+    assert report["subjects"] == ["huggingface-hub"]
+    assert "0.11" not in report["advice"]
+
+
+def test_code_from_exec_belongs_to_its_caller(explained):
+    frames = ("train.py", "go()"), (f"{SITE}/unsloth/a.py", "exec(text)"), ("<string>", "")
+    report = explained(traceback("AttributeError: module 'numpy' has no attribute 'bool8'", *frames))
+    assert report["subjects"] == ["unsloth", "numpy"]
+
+
+@pytest.mark.parametrize(
+    ("line", "subject"),
+    [
+        ("Exception: flashinfer with minimum required version 0.1.6 is not installed.", "flashinfer-python"),
+        ("ValueError: vllm version 0.6.6 not supported.", "vllm"),
+        ("ValueError: No tokenizer. Make sure you have sentencepiece installed.", "sentencepiece"),
+        ("openai.lib._old_api.APIRemovedInV1: `openai.ChatCompletion` is no longer supported", "openai"),
+        ("AttributeError: type object 'Trainer' has no attribute 'add_argparse_args'", "pytorch-lightning"),
+    ],
+)
+def test_a_single_line_names_its_package(explained, line, subject):
+    report = explained(line)
+    assert (report["verdict"], report["subjects"]) == ("environment", [subject])
