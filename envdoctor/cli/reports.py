@@ -13,8 +13,7 @@ from envdoctor.model.report import Report
 from envdoctor.render.github import render_github
 from envdoctor.render.json import render_json
 from envdoctor.render.locations import Checkout
-from envdoctor.render.markdown import render_markdown
-from envdoctor.render.reply import render_reply
+from envdoctor.render.markdown import render_markdown, render_reply
 from envdoctor.render.sarif import render_sarif
 from envdoctor.render.text import render_text
 from envdoctor.util.folders import repository_root

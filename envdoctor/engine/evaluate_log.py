@@ -117,7 +117,7 @@ def _with_broken_requirement(context: LogContext, analysis: Analysis, catalog: C
         named = {*primary.fault.subjects}
     else:
         stacks = (context.owners.in_stack(failure.frames)[:3] for failure in analysis.fatal)
-        said = (f"{failure.message} {failure.frames[-1].code if failure.frames else ''}" for failure in analysis.fatal)
+        said = (f"{failure.message} {failure.code}" for failure in analysis.fatal)
         mentioned = (context.owners.in_prose(text) + context.owners.in_code(text) for text in said)
         named = {*(shown.subjects if shown else ()), *(name for names in (*stacks, *mentioned) for name in names)}
     requirement = next((f for f in broken if len(f.subjects) > 1 and named.issuperset(f.subjects)), None)

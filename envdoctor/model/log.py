@@ -35,6 +35,11 @@ class Failure:
     link: Literal["cause", "context"] | None = None  # how the failure before it is chained to this one
     handled: bool = False  # the log says that the program went on
 
+    @property
+    def code(self) -> str:
+        """The line of source that raised it, or an empty string."""
+        return (self.frames[-1].code or "") if self.frames else ""
+
 
 @frozen
 class LoadError:

@@ -6,14 +6,14 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.location import Location
 from envdoctor.model.report import Report
 from envdoctor.render.locations import Checkout, project_location
-from envdoctor.render.summary import closing_line, details
+from envdoctor.render.summary import closing_line, details, shown_findings
 from envdoctor.util.text import printable
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
 
 def render_github(report: Report, checkout: Checkout, *, verbose: bool = False) -> str:
-    shown = (finding for finding in report.findings if verbose or finding.severity != "note")
+    shown = shown_findings(report, verbose)
     lines = [_annotation(finding, project_location(report, finding, checkout)) for finding in shown]
     lines += (_command("notice", f"{i.finding.rule} (ignored)", [i.finding.message, i.reason]) for i in report.ignored)
     lines += (_command("notice", f"{item.check} (not checked)", [item.reason]) for item in report.skipped)

@@ -44,6 +44,10 @@ def _program(facts: ImportFacts) -> str | None:
     return facts.program and f"for {kind}{facts.program}"
 
 
+def shown_findings(report: Report, verbose: bool) -> list[Finding]:
+    return [finding for finding in report.findings if verbose or finding.severity != "note"]
+
+
 def details(finding: Finding) -> list[str]:
     """All but the message and the commands, for formats that have no columns."""
     return [

@@ -10,7 +10,7 @@ from envdoctor.model.findings import Finding
 from envdoctor.model.report import Report
 from envdoctor.render.changes import change_lines
 from envdoctor.render.styles import BLANK, Line, line, styled
-from envdoctor.render.summary import closing_line, headline, tally
+from envdoctor.render.summary import closing_line, headline, shown_findings, tally
 from envdoctor.util.text import listed, printable
 
 MAX_WIDTH = 110
@@ -43,7 +43,7 @@ def report_lines(report: Report, width: int, verbose: bool, seconds: float | Non
     if report.changes:
         yield line("The install would change:", "bold")
         yield from (*change_lines(report.changes), BLANK)
-    shown = [finding for finding in report.findings if verbose or finding.severity != "note"]
+    shown = shown_findings(report, verbose)
     for finding in shown:
         yield from finding_lines(finding, width, verbose)
         yield BLANK

@@ -16,10 +16,9 @@ from envdoctor.engine.checks.compilers.cures import compiler_cure
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.engine.explain.wheels import mismatch_in_history, nearest_wheel
-from envdoctor.model.findings import Evidence
 from envdoctor.model.fixes import Fix, Run
 from envdoctor.model.install_log import FailedBuild, Installer
-from envdoctor.util.text import listed
+from envdoctor.util.text import listed, unique
 
 _NO_MODULE = re.compile(r"(?:Error: |^)No module named '?(\w+)|(?:Unable|Failed|Could not) to import (torch|numpy)\b")
 # What build scripts of old releases use, and Python has removed.
@@ -143,12 +142,10 @@ def _with_wheel(context: LogContext, build: FailedBuild, diagnosis: Diagnosis) -
     if finding is None or finding.fix is None or build.package is None:
         return diagnosis
     mismatch = mismatch_in_history(context, build.package, build.version)
-    subjects = tuple(dict.fromkeys((build.package, *finding.subjects)))
     if mismatch:
-        evidence = (*finding.evidence, Evidence("wheel", f"{_label(build)} is built because {mismatch.problem}"))
-        fix = Fix(f"{mismatch.fix} To build it all the same: {finding.fix.summary}")
-        finding = replace(finding, evidence=evidence, fix=fix)
-    return replace(diagnosis, finding=replace(finding, subjects=subjects), survivable=False)
+        diagnosis = diagnosis.amended(fix=Fix(f"{mismatch.fix} To build it all the same: {finding.fix.summary}"))
+        diagnosis = diagnosis.with_evidence("wheel", f"{_label(build)} is built because {mismatch.problem}")
+    return replace(diagnosis, survivable=False).amended(subjects=unique((build.package, *finding.subjects)))
 
 
 def _no_wheel(context: LogContext, build: FailedBuild, line: int, too_old: bool = False) -> Diagnosis:

@@ -71,6 +71,10 @@ class _Use:
         return ".".join(filter(None, (*self.owners[:1], self.member)))
 
     @property
+    def code(self) -> str:
+        return (self.frames[-1].code or "") if self.frames else ""
+
+    @property
     def what(self) -> str:
         if not self.keyword:
             return f"`{self.name}`"
@@ -81,18 +85,17 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
     use = _read_use(failure)
     if use is None:
         return _removed_feature(context, failure) or _changed_value(context, failure)
-    owners = context.owners
+    owners, code = context.owners, use.code
     caller = owners.of_frame(use.frames[-1]) if use.frames else None
-    code = use.frames[-1].code if use.frames else None
     below = owners.in_stack(failure.frames[len(use.frames) :])  # wrappers, and `__getattr__`
     by_name = list(filter(None, map(owners.of_class, use.owners[:1])))
     # `sparse.clip(x, a_min=1)` names a package even if that is not a well-known one.
-    root = re.search(rf"(?<![\w.])(\w+)[\w.]*\.{re.escape(use.owners[0])}\(", code or "") if use.owners else None
+    root = re.search(rf"(?<![\w.])(\w+)[\w.]*\.{re.escape(use.owners[0])}\(", code) if use.owners else None
     in_code = owners.in_code(code) or _package_named(root[1] if root else "")
     nearby = (*in_code, *owners.in_stack(use.frames))
     for owner in use.owners if use.keyword or not use.is_call else ():
         # A line names the package of a function that it calls, but often not that of an object.
-        spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code or "")
+        spelt = re.search(rf"[\w.]+\.{re.escape(owner)}\b", code)
         guess = (owner[0].isupper() or use.member or not code) and not (spelt and owners.in_code(spelt[0]))
         common = map(owners.of_module, module_names().common if guess else ())
         for package in unique((*below, *by_name, *nearby, *common)):
@@ -111,7 +114,7 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
 def _saved_earlier(context: LogContext, failure: Failure, use: _Use, package: str) -> Diagnosis | None:
     """A class misses what its own constructor sets, so the object was unpickled from a release without that."""
     history = package_history(package)
-    if use.is_call or history is None or f"self.{use.member}" not in (use.frames[-1].code or ""):
+    if use.is_call or history is None or f"self.{use.member}" not in use.code:
         return None
     names = (history.lookup(path, keyword=use.member) for path in history.paths_of(use.owners[0]))
     added = next((one for one in names if one.present and one.absent and one.present[-1] is history.read[-1]), None)
@@ -127,9 +130,8 @@ def _replaced_method(context: LogContext, failure: Failure, use: _Use, caller: s
     patch = re.match(r"_([a-z]+)_", use.name)  # named after its author: `_unsloth_get_batch`
     author = context.owners.of_module(patch[1]) if patch and is_known(patch[1]) else None
     base = caller if caller not in (PROJECT, PYTHON, author) else None
-    code = (use.frames[-1].code or "") if use.frames else ""
-    is_subclass = base and use.member and f"self.{use.member}(" in code and not _has_class(base, use.owners[0])
-    if not use.is_call or not (author or is_subclass) or _PASSES_ON.search(code):
+    is_subclass = base and use.member and f"self.{use.member}(" in use.code and not _has_class(base, use.owners[0])
+    if not use.is_call or not (author or is_subclass) or _PASSES_ON.search(use.code):
         return None
     if not author and (by_name := context.owners.of_class(use.owners[0])) != base:
         author = by_name
@@ -255,14 +257,11 @@ def _without_history(
         return context.suspicion(line, "changed-api", (callee, caller), f"{message} Another release may.")
     if callee and callee != caller and (use.is_call or use.member not in _OF_PLAIN_DATA):
         return _by_checks(context, failure, use, caller, callee)
-    code = use.frames[-1].code or ""
-    if use.keyword and not _PASSES_ON.search(code) and (f"{use.keyword}=" in code or code.endswith("(")):
+    if use.keyword and not _PASSES_ON.search(use.code) and (f"{use.keyword}=" in use.code or use.code.endswith("(")):
         message = f"{label(caller)} passes {use.what}, which the installed version of the called code does not accept."
         fix = Fix(f"Upgrade {caller}, or install the versions of its dependencies that it was released with.")
         return context.fault(line, "changed-api", (caller,), message, fix)
-    message = (
-        f"{label(caller)} fails where it uses {use.what}. A release of it or of a dependency may have changed that."
-    )
+    message = f"{label(caller)} fails where it uses {use.what}. A release of it or a dependency may have changed that."
     return context.suspicion(line, "changed-api", (caller,), message)
 
 
@@ -285,8 +284,7 @@ def _removed_feature(context: LogContext, failure: Failure) -> Diagnosis | None:
 
 def _changed_value(context: LogContext, failure: Failure) -> Diagnosis | None:
     """A call returns another number of results, or a package rejects the name of an option."""
-    code = (failure.frames[-1].code or "") if failure.frames else ""
-    stack = context.owners.in_stack(failure.frames)
+    code, stack = failure.code, context.owners.in_stack(failure.frames)
     if _UNPACKING.search(failure.message) and re.search(r"= *[\w.]+\(", code):
         packages = unique((*context.owners.in_code(code.partition("(")[0]), *stack[:1]))
         what = "returns another number of values than the caller unpacks"

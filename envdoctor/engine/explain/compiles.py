@@ -10,7 +10,7 @@ from envdoctor.data.compilers import compiler_table, parts_included
 from envdoctor.data.log_names import header_owner, system_package
 from envdoctor.engine.checks.compilers import cures
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
-from envdoctor.model.findings import PROJECT, Evidence
+from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix
 from envdoctor.model.log import CompileError
 
@@ -28,9 +28,7 @@ def diagnose_compile(context: LogContext, error: CompileError, known: Sequence[D
     """`known` are the diagnoses that signatures give for the error's line."""
     read = _rejected if error.kind == "other" else _missing
     diagnosis = max(known, key=lambda one: one.confidence, default=None) or read(context, error)
-    if diagnosis.finding and error.compiler:
-        evidence = (*diagnosis.finding.evidence, Evidence("compiler", error.compiler))
-        diagnosis = replace(diagnosis, finding=replace(diagnosis.finding, evidence=evidence))
+    diagnosis = diagnosis.with_evidence("compiler", error.compiler)
     later = [failure for failure in context.log.failures if failure.end > error.line and not failure.handled]
     went_on = bool(later) and not any(_FAILED.search(f"{one.kind} {one.message[:300]}") for one in later)
     return replace(diagnosis, survivable=went_on and not context.failure_at(error.line))

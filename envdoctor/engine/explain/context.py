@@ -9,6 +9,7 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 from envdoctor.data.frameworks import frameworks
 from envdoctor.engine.explain.machine import TargetMachine
@@ -56,12 +57,23 @@ class Diagnosis:
     def fault(self) -> Finding | None:
         return self.finding if self.verdict == "environment" else None
 
+    def amended(self, **changes: Any) -> Diagnosis:
+        """Return it with other fields in its finding, if it has one."""
+        return replace(self, finding=self.finding and replace(self.finding, **changes))
+
+    def with_evidence(self, label: str, text: str | None) -> Diagnosis:
+        return self.amended(evidence=(*self.finding.evidence, Evidence(label, text))) if self.finding and text else self
+
+    def with_advice(self, before: str = "", after: str = "") -> Diagnosis:
+        fix = self.finding and self.finding.fix
+        return self.amended(fix=replace(fix, summary=f"{before} {fix.summary} {after}".strip())) if fix else self
+
     def with_subjects(self, *names: str | None) -> Diagnosis:
         if self.finding is None:
             return self
         subjects = unique((*self.finding.subjects, *filter(None, names)))[:MAX_SUBJECTS]
         affects = tuple(name for name in self.finding.affects if name not in subjects)
-        return replace(self, finding=replace(self.finding, subjects=subjects, affects=affects))
+        return self.amended(subjects=subjects, affects=affects)
 
 
 @frozen
@@ -202,8 +214,7 @@ class LogContext:
         package = next((subject for subject in named if subject != PROJECT), "the package")
         fix = fix or Fix(f"If the code once worked, go back to that version of {package}. If not, check the call.")
         diagnosis = self.fault(line, rule, named, message, fix, Confidence.LOW)
-        finding = diagnosis.finding and replace(diagnosis.finding, severity="warning")
-        return replace(diagnosis, verdict="unknown", finding=finding)
+        return replace(diagnosis, verdict="unknown").amended(severity="warning")
 
     def _foreign_folder(self, paths: list[str], subjects: tuple[str, ...]) -> ForeignFolder | None:
         """Return a second installation in the paths, if it holds a package at fault and lacks another.

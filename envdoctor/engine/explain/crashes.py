@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import replace
 
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.exceptions import importing
 from envdoctor.engine.explain.owners import PYTHON
-from envdoctor.model.findings import PROJECT, Evidence
+from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix
 from envdoctor.model.log import Crash, NativeFrame
 from envdoctor.util.text import listed, unique
@@ -38,9 +37,10 @@ def diagnose_crash(context: LogContext, crash: Crash) -> Diagnosis:
         name for frame in frames if (name := _owner(context, frame)) and name not in _RUNTIME_LIBRARIES
     )
     packages = unique((*owners_of_frames, *context.owners.in_stack(crash.stack)))
-    for reason in (_wrong_processor, _two_copies, _while_loading):
-        if diagnosis := reason(context, crash, frames, packages):
-            return _with_backtrace(diagnosis, frames)
+    diagnosis = _wrong_processor(context, crash, packages) or _two_copies(context, crash, frames, packages)
+    if diagnosis := diagnosis or _while_loading(context, crash, packages):
+        files = unique(frame.library.rpartition("/")[2] for frame in frames if frame.library)
+        return diagnosis.with_evidence("frames", listed(files, 5) if files else None)
     place = f" in {context.label(packages[0])}" if packages else ""
     advice = "Add 'envdoctor report', and try the newest release of it." if packages and frames else _NEXT
     return Diagnosis(
@@ -53,9 +53,7 @@ def _owner(context: LogContext, frame: NativeFrame) -> str | None:
     return by_file or (context.owners.of_symbol(frame.symbol) if frame.symbol else None)
 
 
-def _wrong_processor(
-    context: LogContext, crash: Crash, _: list[NativeFrame], packages: tuple[str, ...]
-) -> Diagnosis | None:
+def _wrong_processor(context: LogContext, crash: Crash, packages: tuple[str, ...]) -> Diagnosis | None:
     if crash.signal != "SIGILL":
         return None
     name = next((package for package in packages if package != PROJECT), None) or context.framework_at(crash.line)
@@ -112,9 +110,7 @@ def _interposed(context: LogContext, crash: Crash, top: list[NativeFrame]) -> Di
     return None
 
 
-def _while_loading(
-    context: LogContext, crash: Crash, _: list[NativeFrame], packages: tuple[str, ...]
-) -> Diagnosis | None:
+def _while_loading(context: LogContext, crash: Crash, packages: tuple[str, ...]) -> Diagnosis | None:
     imported = importing(context, crash.stack)
     names = [package for package in packages if package != PROJECT] or list(packages)
     if not names or not (imported or _is_loading(crash)):
@@ -140,11 +136,3 @@ def _files_of(context: LogContext, frames: list[NativeFrame], library: str) -> t
         if library
         in (owners.of_symbol(frame.symbol or ""), owners.of_library(frame.library or ""), _owner(context, frame))
     )
-
-
-def _with_backtrace(diagnosis: Diagnosis, frames: list[NativeFrame]) -> Diagnosis:
-    files = unique(frame.library.rpartition("/")[2] for frame in frames if frame.library)
-    if diagnosis.finding is None or not files:
-        return diagnosis
-    evidence = (*diagnosis.finding.evidence, Evidence("frames", listed(files, 5)))
-    return replace(diagnosis, finding=replace(diagnosis.finding, evidence=evidence))

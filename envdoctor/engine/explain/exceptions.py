@@ -72,9 +72,7 @@ def _syntax(context: LogContext, failure: Failure) -> Diagnosis | None:
     python2 = "Missing parentheses in call to" in failure.message
     if since and failure.message.startswith("invalid syntax"):
         message = f"{context.label(owner)} uses syntax that needs Python {since} or later."
-        fix = Fix(
-            f"Use Python {since} or later" + ("." if owner == PROJECT else f", or an earlier release of {owner}.")
-        )
+        fix = Fix(f"Use Python {since} or later{'' if owner == PROJECT else f', or an earlier release of {owner}'}.")
     elif owner == PROJECT:
         other = " It may be written for another Python." if python2 or "f-string" in failure.message else ""
         conclusion = f"Python cannot parse {last.path}.{other}"
@@ -90,14 +88,10 @@ def _syntax(context: LogContext, failure: Failure) -> Diagnosis | None:
 def _undefined_in_package(context: LogContext, failure: Failure) -> Diagnosis | None:
     """A released package has no undefined names, except where it has skipped or swallowed an optional import."""
     found = re.match(r"name '(\w+)' is not defined", failure.message) if failure.kind == "NameError" else None
-    last = failure.frames[-1] if failure.frames else Frame("")
-    if (
-        not found
-        or context.owners.of_frame(last) in (PROJECT, PYTHON)
-        or re.search(r"\b(?:eval|exec)\(", last.code or "")
-    ):
+    owners = context.owners
+    package = owners.of_frame(failure.frames[-1]) if failure.frames else PROJECT
+    if not found or package in (PROJECT, PYTHON) or re.search(r"\b(?:eval|exec)\(", failure.code):
         return None
-    package, owners = context.owners.of_frame(last), context.owners
     provider = next(iter(owners.in_code(f"{found[1]}.")), None) or owners.of_class(found[1])
     message = f"{context.label(package)} uses {found[1]}, which it did not import: a dependency is missing or too old."
     what = provider if provider and provider != package else f"the optional dependency of {package} that has {found[1]}"
@@ -142,8 +136,7 @@ def _foreign_data(context: LogContext, failure: Failure) -> Diagnosis | None:
 
 def _other_extension(context: LogContext, failure: Failure) -> Diagnosis | None:
     """A package calls a compiled function with other arguments than it was compiled for."""
-    code = (failure.frames[-1].code or "") if failure.frames else ""
-    module = next(filter(looks_compiled, re.findall(r"([\w.]+)\.\w+\(", code)), None)
+    module = next(filter(looks_compiled, re.findall(r"([\w.]+)\.\w+\(", failure.code)), None)
     called = re.match(r"(\w+)\(\): incompatible function arguments", failure.message)
     package = next(iter(context.owners.in_stack(failure.frames)), None)
     if called and not failure.frames:  # then only the function's name can tell whose it is
@@ -184,7 +177,7 @@ def _while_importing(context: LogContext, failure: Failure) -> Diagnosis | None:
     packages = importing(context, failure.frames)
     if not packages or _WANTS_SETTING.search(failure.message) or failure.frames[-1].path.endswith(("os>", "/os.py")):
         return None
-    named = (*context.owners.in_code(failure.frames[-1].code), *context.owners.in_prose(failure.message)[:2])
+    named = (*context.owners.in_code(failure.code), *context.owners.in_prose(failure.message)[:2])
     message = f"Importing {context.label(packages[0])} raises {failure.kind}, before the program uses it."
     summary = f"Upgrade {packages[0]}, or install the versions of its dependencies that it was released with."
     fix = Fix(summary, (Upgrade(packages[0]),))
@@ -197,7 +190,7 @@ def _between_packages(context: LogContext, failure: Failure) -> Diagnosis | None
     stack = context.owners.in_stack(failure.frames)
     if failure.kind not in ("AttributeError", "TypeError", "ValueError", "KeyError") or stack[:1] in ((), (PROJECT,)):
         return None
-    code = failure.frames[-1].code or ""
+    code = failure.code
     caller = next((owner for owner in reversed(owners) if owner != stack[0]), PROJECT)
     trips = failure.kind in ("AttributeError", "TypeError") and not code.startswith(("raise", "assert"))
     if caller == PROJECT and not trips:

@@ -80,11 +80,9 @@ class _Load:
 def diagnose_load(context: LogContext, error: LoadError) -> Diagnosis:
     load = _Load(context, error)
     diagnosis = diagnose_known_load(context, error.line, _facts(load)) or _by_checks(load)
-    finding, other = diagnosis.finding, _other_installation(load)
-    if other and finding and finding.fix and error.kind in ("symbol", "version"):
+    if error.kind in ("symbol", "version") and (other := _other_installation(load)):
         variable = context.machine.library_path
-        fix = replace(finding.fix, summary=f"Remove {other} from {variable}. Otherwise: {finding.fix.summary}")
-        diagnosis = replace(diagnosis, finding=replace(finding, fix=fix)).with_subjects(variable)
+        diagnosis = diagnosis.with_advice(before=f"Remove {other} from {variable}. Otherwise:").with_subjects(variable)
     probing = context.failure_at(error.line) is None and _PROBING.search(context.log.lines[error.line])
     return replace(diagnosis, survivable=True) if probing else diagnosis
 

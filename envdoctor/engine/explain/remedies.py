@@ -66,8 +66,7 @@ def with_remedies(context: LogContext, diagnosis: Diagnosis | None, fatal: Seque
         return diagnosis
     quoted = f"The log itself advises {listed(new)}."
     if diagnosis and finding and finding.fix:
-        fix = _with_requirement(finding.fix, remedies)
-        diagnosis = replace(diagnosis, finding=replace(finding, fix=replace(fix, summary=f"{fix.summary} {quoted}")))
+        diagnosis = diagnosis.amended(fix=_with_requirement(finding.fix, remedies)).with_advice(after=quoted)
         return diagnosis.with_subjects(*(one.variable for one in remedies))
     diagnosis = diagnosis or Diagnosis("unknown", remedies[0].line, Confidence.LOW)
     return replace(diagnosis, conclusion=f"{diagnosis.conclusion} {quoted}".strip())

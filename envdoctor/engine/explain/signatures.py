@@ -101,8 +101,7 @@ def _diagnosis(context: LogContext, entry: Signature, line: int, groups: Mapping
         cure = _CURES[entry.cure](context.having())
         fix = replace(cure, summary=f"{cure.summary} {summary}".strip())
     diagnosis = context.fault(line, entry.rule, subjects, message, fix, confidence, [parts.get("path", "")])
-    finding = diagnosis.finding and replace(diagnosis.finding, sources=entry.sources)
-    return replace(diagnosis, finding=finding, survivable=survivable, build_requires=entry.build_requires)
+    return replace(diagnosis, survivable=survivable, build_requires=entry.build_requires).amended(sources=entry.sources)
 
 
 def _packages(context: LogContext, entry: Signature, line: int, parts: Mapping[str, str]) -> dict[str, str | None]:

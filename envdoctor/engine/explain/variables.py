@@ -45,9 +45,8 @@ def diagnose_variable(context: LogContext, failure: Failure) -> Diagnosis | None
     subjects = (name, *map(context.owners.of_module, absent), *others[:2], reader)
     fix = Fix(known.fix if known and known.fix else _advice(name, others, row), actions)
     diagnosis = context.fault(failure.line, "refused-variable", subjects, message, fix, Confidence.HIGH)
-    finding = diagnosis.finding and replace(diagnosis.finding, causes=(Cause("setting", (name,)),))
-    is_printed = context.failure_at(failure.line) is None
-    return replace(diagnosis, finding=finding, survivable=is_printed and bool(context.log.failures))
+    went_on = context.failure_at(failure.line) is None and bool(context.log.failures)
+    return replace(diagnosis, survivable=went_on).amended(causes=(Cause("setting", (name,)),))
 
 
 def _advice(name: str, others: list[str], row: VariableRow | None) -> str:
@@ -69,7 +68,7 @@ def _suspects(context: LogContext, failure: Failure, stack: tuple[str, ...]) -> 
         reads = (_READ.findall(frame.code or "") for frame in reversed(failure.frames[-3:]))
         yield from (tuple(names) for names in reads if names)
         # The value was read earlier, into a name that is like the variable's.
-        code = (failure.frames[-1].code or "").upper() if failure.frames else ""
+        code = failure.code.upper()
         numbers = (row.variables for row in rows if row.judge == "integer" and (row.package,) == stack[:1])
         yield from (tuple(names) for names in numbers if names[0].rpartition("_")[2] in code)
     own = tuple(f"{package.partition('-')[0].upper()}_" for package in stack)

@@ -73,7 +73,7 @@ def concerns(finding: Finding, context: LogContext, fatal: Sequence[Failure]) ->
     crash = context.log.crash
     if not fatal and not crash:
         return True
-    said = "\n".join(f"{f.message} {f.frames[-1].code if f.frames else ''}" for f in fatal)
+    said = "\n".join(f"{f.message} {f.code}" for f in fatal)
     stacks = [failure.frames for failure in fatal] or [crash.stack if crash else ()]
     if finding.rule == "cluster-network":
         return bool(_CONNECTING.search(said))
@@ -187,7 +187,7 @@ def _diagnose_chain(chain: Sequence[Failure], diagnoses: Sequence[Diagnosis]) ->
         own = max((one for one in diagnoses if _within(one, (failure,))), key=_rank, default=None)
         if own and (best is None or _rank(own) >= _rank(best)):
             best = own
-        reraised = failure.frames and (failure.frames[-1].code or "").startswith("raise")
+        reraised = failure.code.startswith("raise")
         is_clear = own and (own.verdict == "not-environment" or own.confidence > Confidence.LOW)
         if failure.link == "context" and failure.frames and is_clear and not reraised:
             break  # the handler was a fallback that failed for a reason of its own

@@ -245,15 +245,15 @@ def test_a_single_line_is_blamed_only_for_a_name_that_packages_use(explained, li
 
 
 @pytest.mark.parametrize(
-    ("error", "code", "subjects", "advice"),
+    ("method", "code", "subjects", "advice"),
     [
-        ("MyTrainer.log() takes 2 positional arguments but 3 were given", "self.log(a, b)", ["transformers"], "Give"),
-        ("DPOTrainer.log() takes 2 positional arguments but 3 were given", "self.log(a, b)", ["transformers", "trl"], "Upgrade trl"),
-        ("_unsloth_get() takes 3 positional arguments but 4 were given", "self.get(a)", ["transformers", "unsloth"], "Upgrade unsloth"),
+        ("MyTrainer.log", "self.log(a, b)", ["transformers"], "Give"),
+        ("DPOTrainer.log", "self.log(a, b)", ["transformers", "trl"], "Upgrade trl"),
+        ("_unsloth_get", "self.get(a)", ["transformers", "unsloth"], "Upgrade unsloth"),
     ],
-)  # fmt: skip
-def test_a_method_that_is_replaced_for_another_release(explained, error, code, subjects, advice):
-    report = explained(in_package("transformers", f"TypeError: {error}", code))
+)
+def test_a_method_that_is_replaced_for_another_release(explained, method, code, subjects, advice):
+    report = explained(in_package("transformers", f"TypeError: {method}() takes 2 positional arguments", code))
     assert (report["verdict"], report["subjects"]) == ("environment", subjects)
     assert report["advice"].startswith(advice)
 
