@@ -4,16 +4,7 @@ from __future__ import annotations
 
 import os
 
-_VARIABLES = (
-    "TRITON_CACHE_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TORCH_EXTENSIONS_DIR",
-    "FLASHINFER_WORKSPACE_BASE",
-    "VLLM_CACHE_ROOT",
-    "CUPY_CACHE_DIR",
-    "NUMBA_CACHE_DIR",
-    "CUDA_CACHE_PATH",
-)
+from envdoctor.data.compilers import compiler_table
 
 
 def fresh_compile_caches(folder: str) -> dict[str, str]:
@@ -21,4 +12,5 @@ def fresh_compile_caches(folder: str) -> dict[str, str]:
 
     A warm cache hides a missing compiler, and a run must leave nothing in the user's. Each library makes its folder.
     """
-    return {name: os.path.join(folder, name.lower()) for name in _VARIABLES}
+    names = (name for row in compiler_table("caches").values() for name in list(row["variables"])[:1])
+    return {name: os.path.join(folder, name.lower()) for name in (*names, "CUDA_CACHE_PATH")}

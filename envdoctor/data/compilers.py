@@ -47,6 +47,22 @@ def included_headers(source: str) -> list[str]:
     return headers
 
 
+def headers_of(need: Need, language: str) -> tuple[str, ...]:
+    """Return the headers that an extension's sources in "cpp" or "cuda" include, with those that `load_inline` adds."""
+    written = [one[1:-1] for one in need.values(f"{language}_sources") if one.startswith("<")]
+    if need.call.endswith("load_inline") and need.constant("no_implicit_headers") in (None, "False"):
+        written += ["torch/extension.h"] if language == "cpp" else ["torch/types.h", "cuda.h", "cuda_runtime.h"]
+    return (*need.values(f"{language}_includes"), *written)
+
+
+def is_python_module(need: Need) -> bool:
+    return need.argument("is_python_module") is None or need.constant("is_python_module") == "True"
+
+
+def compiles_cpp(need: Need) -> bool:
+    return any(name.endswith((".cpp", ".cc", ".cxx")) for name in need.values("sources"))
+
+
 def cached_source(snapshot: Snapshot, need: Need) -> str | None:
     """Return the file whose functions Numba caches: one of the package's, or the one that asks for it."""
     package = snapshot.package(need.package)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 
 from envdoctor.data.tables import table
@@ -17,21 +17,6 @@ from envdoctor.util.records import frozen
 
 VersionOf = Callable[[str], str | None]
 _Pairs = tuple[tuple[str, str], ...]
-
-_KEYS = (
-    *("source", "package", "releases", "needs", "calls", "methods", "ordinary", "parameters", "keywords"),
-    *(
-        "when",
-        "unless",
-        "given",
-        "deferred",
-        "on_gpu",
-        "feature",
-        "unless_variables",
-        "unless_source",
-        "unless_installed",
-    ),
-)
 
 
 @frozen
@@ -105,7 +90,7 @@ def ordinary_needs(
 
 
 def _row(row: Table) -> NeedRow:
-    row.allow(_KEYS)
+    row.allow(["source", "package", *(one.name for one in fields(NeedRow)[1:])])
     row.require("source", "package", "needs")
     if not any(map(row.values.get, ("calls", "methods", "ordinary"))):
         row.add_error("calls", "is required, unless there is `methods` or `ordinary`")

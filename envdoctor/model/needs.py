@@ -31,6 +31,11 @@ class Need:
     conditions: tuple[CallCondition, ...] = ()  # empty if every run gets there
     sets: tuple[str, ...] = ()  # the variables that the program sets itself, so that their values are unknown
 
+    @property
+    def framework(self) -> str:
+        """The package that will use the GPU: torch does, for transformers."""
+        return self.constant("framework") or self.package
+
     def argument(self, name: str) -> Argument | None:
         return next((one for one in self.arguments if one.name == name), None)
 

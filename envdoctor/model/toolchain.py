@@ -6,8 +6,8 @@ from typing import Literal
 
 from envdoctor.util.records import frozen
 
-# What a compiler may be installed without: g++, the C library's headers, binutils, and clang's OpenMP.
-Lack = Literal["cc1plus", "stdlib.h", "as", "ld", "omp.h"]
+# What a compiler may be installed without: g++, the headers of C's or C++'s library, binutils, and clang's OpenMP.
+Lack = Literal["cc1plus", "stdlib.h", "cstdlib", "as", "ld", "omp.h"]
 
 
 @frozen

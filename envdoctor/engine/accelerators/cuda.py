@@ -20,6 +20,9 @@ PLATFORM = "CUDA"
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
 NO_KERNELS = "CUDA error: no kernel image is available for execution on the device"
 
+NEWER_PTX = "the provided PTX was compiled with an unsupported toolchain"
+# https://docs.nvidia.com/cuda/cuda-c-programming-guide/index.html#env-vars
+DISABLE_PTX, FORCE_PTX = "CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"
 _FIRST_MINOR_COMPATIBLE = 11
 _CODE = re.compile(r"(sm|compute)_(\d{1,2})(\d)([af]?)")
 

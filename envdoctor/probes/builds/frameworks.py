@@ -46,11 +46,6 @@ def framework_builds(context: Context) -> Iterator[Found]:
             yield found
 
 
-def _version(context: Context, files: PackageFiles) -> tuple[int, ...]:
-    installation = context.inventory.get(files.key)
-    return numbers(installation.package.python_version if installation else None)
-
-
 def _tensorflow(context: Context, files: PackageFiles) -> Found | None:
     source = files.text(*(f"{top}/python/platform/build_info.py" for top in ("tensorflow", "tensorflow_core")))
     if not source:
@@ -101,14 +96,8 @@ def _onnxruntime(context: Context, files: PackageFiles) -> Found | None:
     names = files.names_in("onnxruntime/capi")
     provider = next((name for name in names if "onnxruntime_providers_cuda." in name), None)
     if provider is None:
-        others = (name for name in names if re.search(r"providers_(rocm|migraphx)\.so", name))
-        return next(
-            (
-                _for_rocm(context, files.key, files.path(f"onnxruntime/capi/{name}"))
-                for name in sorted(others, reverse=True)
-            ),
-            None,
-        )
+        other = max((name for name in names if re.search(r"providers_(rocm|migraphx)\.so", name)), default=None)
+        return _for_rocm(context, files.key, files.path(f"onnxruntime/capi/{other}")) if other else None
     path = f"onnxruntime/capi/{provider}"
     if binary := context.binaries.get_elf(files.path(path)) if provider.endswith(".so") else None:
         needed = list(binary.elf.needed)
@@ -144,7 +133,7 @@ def _cupy(context: Context, files: PackageFiles) -> Found | None:
         return Build(files.key, accelerator="rocm", rocm=release(stated.removeprefix("rocm-"))), LibraryLookup()
     if (cuda := release(stated)) is None:
         return None
-    searches = _version(context, files) >= (14,)  # through cuda-pathfinder
+    searches = numbers(files.version) >= (14,)  # through cuda-pathfinder
     # Every operation on an array is compiled by NVRTC.
     lookup = LibraryLookup(("nvrtc",), finds_wheels=searches, finds_toolkits=searches or context.system.os == "windows")
     return Build(files.key, accelerator="cuda", cuda=cuda), lookup
@@ -159,9 +148,8 @@ def _mxnet(context: Context, files: PackageFiles) -> Found | None:
     if "cudart" not in suffixes:
         return Build(files.key, accelerator="cpu"), LibraryLookup()
     cuda = cuda_in_name(files.key) or suffixes["cudart"].removesuffix(".0")
-    return Build(
-        files.key, None, "cuda", cuda, suffixes.get("cudnn"), architectures=_code_in(context, binary)
-    ), LibraryLookup()
+    build = Build(files.key, None, "cuda", cuda, suffixes.get("cudnn"), architectures=_code_in(context, binary))
+    return build, LibraryLookup()
 
 
 def _code_in(context: Context, binary: ElfBinary | None) -> tuple[str, ...] | None:

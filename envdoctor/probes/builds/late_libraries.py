@@ -17,7 +17,7 @@ from envdoctor.data.frameworks import distributions_of, frameworks
 from envdoctor.data.libraries import has_trait
 from envdoctor.model.gpu import Build, LateLibrary
 from envdoctor.probes.builds.reading import PackageFiles, files_of
-from envdoctor.probes.builds.runtime import loader_of, toolkit_copies
+from envdoctor.probes.builds.runtime import loader_of, toolkit_copies, wheel_libraries
 from envdoctor.probes.context import Context
 from envdoctor.skips import skip
 from envdoctor.specs.versions import satisfies
@@ -33,11 +33,10 @@ def late_libraries(context: Context, builds: Mapping[str, Build]) -> dict[str, t
             keys = distributions_of(name, builds) if name in frameworks() else []
             files = files_of(context, keys or [name])
             build = builds.get(keys[0]) if keys else Build(name)
-            installation = context.inventory.get(files.key) if files else None
-            if not (files and build and installation) or (keys and build.accelerator != "cuda"):
+            if not (files and build) or (keys and build.accelerator != "cuda"):
                 continue
             try:
-                if not row.releases or satisfies(installation.package.python_version, row.releases):
+                if not row.releases or satisfies(files.version, row.releases):
                     found[files.key] = (*found.get(files.key, ()), *search.missing(row, files, build))
             except (UnknownLoader, OSError) as error:
                 skip(f"the libraries that {files.key} opens later were not looked for: {error}")
@@ -54,13 +53,7 @@ class _Search:
 
     @cached_property
     def _recorded(self) -> dict[str, list[str]]:
-        """The libraries that NVIDIA's wheels and torch list, by name, whether or not they are still there."""
-        by_name: dict[str, list[str]] = {}
-        for one in self._context.inventory.installations:
-            if one.package.active and one.package.key.startswith(("nvidia-", "torch")):
-                for path in (path for path in one.files if ".so." in path):
-                    by_name.setdefault(posixpath.basename(path), []).append(path)
-        return by_name
+        return wheel_libraries(self._context)
 
     def missing(self, row: LateLoad, files: PackageFiles, build: Build) -> tuple[LateLibrary, ...]:
         if known := next((one for one in build.libraries or () if row.opens and part_of(one.name) == row.opens), None):

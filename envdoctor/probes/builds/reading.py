@@ -18,6 +18,7 @@ class PackageFiles:
     key: str
     site: str
     view: FileView
+    version: str | None
 
     def path(self, name: str) -> str:
         return name if name.startswith("/") else f"{self.site}/{name}"
@@ -47,7 +48,7 @@ def files_of(context: Context, names: Iterable[str]) -> PackageFiles | None:
     for installation in filter(None, map(context.inventory.get, names)):
         package = installation.package
         if package.location:
-            return PackageFiles(package.key, package.location, context.machine.view)
+            return PackageFiles(package.key, package.location, context.machine.view, package.python_version)
     return None
 
 

@@ -36,12 +36,23 @@ def with_runtime_libraries(context: Context, build: Build, lookup: LibraryLookup
     except (UnknownLoader, OSError) as error:
         skip(f"{unexamined}: {error}")
         return build
-    return replace(build, libraries=tuple(_locate(context, loader, lookup, name) for name in names if name))
+    recorded = wheel_libraries(context)
+    return replace(build, libraries=tuple(_locate(context, loader, lookup, name, recorded) for name in names if name))
 
 
 def loader_of(context: Context) -> Loader:
     machine = context.machine
     return open_loader(context.binaries, machine.python, machine.variables, machine.project)
+
+
+def wheel_libraries(context: Context) -> dict[str, list[str]]:
+    """Return the libraries that the vendors' wheels and torch list, by name, whether or not they are still there."""
+    by_name: dict[str, list[str]] = {}
+    for one in context.inventory.installations:
+        if one.package.active and one.package.key.startswith(("nvidia-", "torch", "rocm-sdk-")):
+            for path in (path for path in one.files if ".so" in path or path.endswith(".dll")):
+                by_name.setdefault(posixpath.basename(path), []).append(path)
+    return by_name
 
 
 def toolkit_copies(context: Context, spellings: list[str]) -> list[str]:
@@ -54,15 +65,11 @@ def toolkit_copies(context: Context, spellings: list[str]) -> list[str]:
     ]
 
 
-def _locate(context: Context, loader: Loader | None, lookup: LibraryLookup, name: str) -> RuntimeLibrary:
+def _locate(
+    context: Context, loader: Loader | None, lookup: LibraryLookup, name: str, recorded: dict[str, list[str]]
+) -> RuntimeLibrary:
     spellings = [name, name.partition(".so")[0] + ".so"] if lookup.unversioned and loader else [name]
-    wheels = [
-        path
-        for installation in context.inventory.installations
-        if installation.package.active and installation.package.key.startswith(("nvidia-", "torch", "rocm-sdk-"))
-        for path in installation.files
-        if path.endswith(f"/{name}") and _holds(context, *posixpath.split(path))
-    ]
+    wheels = [path for path in recorded.get(name, ()) if _holds(context, *posixpath.split(path))]
     toolkits = toolkit_copies(context, spellings)
     reachable: list[tuple[str, str | None]] = [
         *((path, None) for path in wheels if lookup.finds_wheels),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from envdoctor.data.compilers import compiles_cuda
+from envdoctor.data.compilers import compiles_cpp, compiles_cuda, headers_of, is_python_module
 from envdoctor.model.needs import Need
 
 # Those that torch, Python and the toolkit supply. Others may lie in folders that the program adds.
@@ -16,18 +16,15 @@ _SETUP_FLAGS = ("extra_compile_args", "include_dirs", "library_dirs", "extra_lin
 
 def extension_like(need: Need) -> tuple[dict[str, Any], str | None]:
     """Return the argument of the test's program, and a condition if its failure need not be the program's."""
-    cuda, inline = compiles_cuda(need), need.call.endswith("load_inline")
-    cpp, cu = (list(filter(_SUPPLIED.fullmatch, need.values(name))) for name in ("cpp_includes", "cuda_includes"))
-    if inline and need.argument("no_implicit_headers") is None:
-        cpp, cu = ["torch/extension.h"], ["torch/types.h", "cuda.h", "cuda_runtime.h"]
+    cuda = compiles_cuda(need)
+    cpp, cu = (list(filter(_SUPPLIED.fullmatch, headers_of(need, language))) for language in ("cpp", "cuda"))
     given = [one for name in (*_FLAGS, *_SETUP_FLAGS) if (one := need.argument(name))]
     flags = {one.name: [value for value in one.values if value != "None"] for one in given if one.exact and one.always}
-    is_cpp = any(name.endswith((".cpp", ".cc", ".cxx")) for name in need.values("sources"))
     like = {
         "setup": need.constant("builder") == "setup.py",
-        "module": need.argument("is_python_module") is None or need.constant("is_python_module") == "True",
+        "module": is_python_module(need),
         "cuda": cuda is not False,
-        "cpp": is_cpp,
+        "cpp": compiles_cpp(need),
         "headers": {"cpp": cpp, "cu": cu},
         "flags": flags,
     }

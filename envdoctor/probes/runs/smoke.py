@@ -37,6 +37,8 @@ _COMPLAINT = re.compile(
     r"|\S*\b(?:ld|sh|collect2)(?:\.\w+)?: .*(?:cannot find|not found|denied|undefined).*)"
 )
 _MAX_COMPLAINT = 400
+_RUN = """import runpy, sys; sys.argv = {!a}; total = runpy.run_path(sys.argv[0], run_name="__main__").get("total", 12)
+if float(total) != 12: raise ArithmeticError("computed %s in place of 12" % total)"""
 _OUT_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|ALLOC_FAILED|RESOURCE_EXHAUSTED|busy or unavailable|signal SIGKILL")
 
 
@@ -166,9 +168,7 @@ def _job(chosen: _Chosen, folder: str, variables: Mapping[str, str]) -> Job:
     name = f"{chosen.test.program}.py"
     with open(path := os.path.join(folder, name), "wb") as file:
         file.write(pkgutil.get_data(__package__, f"smoke_tests/{name}") or b"")
-    argv = [path, chosen.result.device, chosen.like]
-    code = f"import runpy, sys; sys.argv = {argv!a}; runpy.run_path({path!a}, run_name='__main__')"
-    step = Step(chosen.result.label, "smoke", code)
+    step = Step(chosen.result.label, "smoke", _RUN.format([path, chosen.result.device, chosen.like]))
     return Job(chosen.result.package, (step,), folder, chosen.test.seconds, variables)
 
 

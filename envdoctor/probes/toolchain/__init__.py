@@ -18,15 +18,8 @@ from envdoctor.probes.toolchain.search import Search
 from envdoctor.probes.toolchain.toolkits import probe_toolkits
 
 _COMPILERS = ("gcc", "cc", "clang", "g++", "c++", "clang++")
-_JUDGED = (
-    "CC",
-    "CXX",
-    "CUDA_HOME",
-    "TORCH_CUDA_ARCH_LIST",
-    "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR",
-    "TRITON_CACHE_DIR",
-)
+_JUDGED_CACHES = ("TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+_JUDGED = ("CC", "CXX", "CUDA_HOME", "TORCH_CUDA_ARCH_LIST", *_JUDGED_CACHES)
 _CACHES = {
     "inductor": ("inductor", "headers", "triton"),
     "triton": ("triton",),

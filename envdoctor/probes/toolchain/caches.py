@@ -19,15 +19,16 @@ from envdoctor.util.folders import nearest_existing
 MAX_ENTRIES = 200  # of a cache, that are looked into
 MAX_LISTED = 20
 ROOM = 200 << 20  # enough for any of these builds
+_COMPILED = (".gch", ".cubin", ".hsaco")
 _TEMPORARY = ("TMPDIR", "TEMP", "TMP")
 _Fault = Literal["read-only", "no-permission", "not-a-folder", "noexec"]
 
 
 def probe_cache(search: Search, name: str) -> BuildCache | None:
-    """Return None where the program itself may move the cache."""
+    """Return None where the program itself may move the cache, or where it is switched off."""
     row = compiler_table("caches")[name]
-    moving = {*row["variables"], "HOME", "XDG_CACHE_HOME", *_TEMPORARY}
-    if not search.unknown.isdisjoint(moving):
+    moving = {*row["variables"], row.get("off"), "HOME", "XDG_CACHE_HOME", *_TEMPORARY}
+    if not search.unknown.isdisjoint(moving) or search.variable(row.get("off", "")) == "1":
         return None
     via = next((one for one in row["variables"] if search.variable(one)), None)
     path: str | None
@@ -54,7 +55,7 @@ def probe_numba_cache(search: Search, source: str) -> BuildCache | None:
 def probe_folder(search: Search, name: str, path: str, via: str | None = None) -> BuildCache:
     nearest = nearest_existing(path)
     entries = _entries(path)
-    warm = (one for one in entries if one.endswith(".gch") or any(glob.iglob(f"{glob.escape(f'{path}/{one}')}/*.so")))
+    warm = (one for one in entries if one.endswith(_COMPILED) or glob.glob("*.so", root_dir=f"{path}/{one}"))
     locks = [lock for one in ("", *entries) if os.path.isfile(lock := os.path.join(path, one, "lock"))]
     return BuildCache(
         name,

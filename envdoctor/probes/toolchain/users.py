@@ -123,7 +123,8 @@ def _libcuda_for_triton(search: Search, driver: str, folder: str) -> Iterator[To
     listed = [posixpath.dirname(path) for path in cached_libraries(search).get("libcuda.so.1", ())]
     folders = given or listed or search.folders("LD_LIBRARY_PATH")
     linked = [f"{folder}/lib", f"{search.prefix}/lib", *folders, *linker_folders(search)]
-    anywhere = search.first(f"{one}/libcuda.so.1" for one in (*folders, *system_folders(search.view)))
+    loaded = (*folders, *search.folders("LD_LIBRARY_PATH"), *system_folders(search.view))
+    anywhere = search.first(f"{one}/libcuda.so.1" for one in loaded)
     yield Tool(
         "triton:libcuda.so.1", search.first(f"{one}/libcuda.so.1" for one in (linked if given else folders)), anywhere
     )

@@ -17,7 +17,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.model.texts import map_texts
 from envdoctor.model.variables import VariableFault
-from envdoctor.probes.program_variables import Assignment, ProgramVariables
+from envdoctor.probes.program_variables import ProgramVariables
 from envdoctor.probes.variables.judging import judge
 from envdoctor.probes.variables.setting import Refusal, Setting
 from envdoctor.specs.versions import satisfies
@@ -54,13 +54,13 @@ def probe_variables(machine: Machine, installed: Installed) -> tuple[VariableFau
         if not package or (row.local and not machine.live) or not _applies(row, variables, program):
             continue
         for name in names:
-            setting = Setting(name, variables.get(name, ""), row, package, snapshot, machine, variables)
             own = program.assignments.get(name)
             if own and own.is_default and name in machine.variables:
                 own = None
             elif program.may_change(name) and not (own and own.opens):
                 continue
-            if (name, package) not in faults and (fault := _fault(setting, own, installed.reach, program)):
+            setting = Setting(name, variables.get(name, ""), row, package, snapshot, machine, variables, own)
+            if (name, package) not in faults and (fault := _fault(setting, installed.reach, program)):
                 faults[name, package] = fault
     return map_texts(tuple(faults.values()), hide_url_credentials)
 
@@ -90,22 +90,20 @@ def _applies(row: VariableRow, variables: Mapping[str, str], program: ProgramVar
     )
 
 
-def _fault(
-    setting: Setting, own: Assignment | None, reach: Reach | None, program: ProgramVariables
-) -> VariableFault | None:
+def _fault(setting: Setting, reach: Reach | None, program: ProgramVariables) -> VariableFault | None:
     """Reading the release's files may be slow, so it waits until something is known to get there."""
-    row = setting.row
+    row, own = setting.row, setting.own
     moments: list[VariableFault | None] = [*_moments(setting, reach, program)]
     for moment in moments or ([None] if row.builds else []):  # the judge may find that the import fails
         refusal = judge(replace(setting, need=moment.need if moment else None))
         if refusal and refusal.on_import:
             moment = _on_import((refusal.on_import,), setting.snapshot, reach, program)
         if refusal and moment and not (own and moment.module and not own.before_imports):
-            return _described(setting, refusal, moment, own)
+            return _described(setting, refusal, moment)
     return None
 
 
-def _described(setting: Setting, refusal: Refusal, moment: VariableFault, own: Assignment | None) -> VariableFault:
+def _described(setting: Setting, refusal: Refusal, moment: VariableFault) -> VariableFault:
     row = setting.row
     return replace(
         moment,
@@ -118,7 +116,7 @@ def _described(setting: Setting, refusal: Refusal, moment: VariableFault, own: A
         local=row.local or refusal.local,
         instead=refusal.instead or row.instead,
         install=refusal.install,
-        set_at=own.location if own else None,
+        set_at=setting.own.location if setting.own else None,
     )
 
 
@@ -135,7 +133,8 @@ def _moments(setting: Setting, reach: Reach | None, program: ProgramVariables) -
     if row.builds and setting.has_gpu is False:
         return
     if row.needs:
-        needs = needs_of(snapshot, *row.needs, gpu=setting.has_gpu)
+        every = needs_of(snapshot, *row.needs, gpu=setting.has_gpu)
+        needs = (one for one in every if one.kind != "gpu" or one.framework == setting.package)
         moments = filter(None, (_at_need(need, row.backend, setting.has_gpu) for need in needs))
         yield from sorted(moments, key=lambda one: bool(one.when or (one.need and one.need.conditions)))
     if row.ordinary:

@@ -1,4 +1,4 @@
-"""Judges of values that name something on this machine: a file, a folder, a locale or a network interface."""
+"""Judges of values that name something on this machine: a file, a folder, a locale, a GPU or an interface."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ import socket
 import struct
 import sys
 
+from envdoctor.data.needs import needs_of
 from envdoctor.model.files import entries, read_text
+from envdoctor.probes.gpu.visible_devices import select_devices
 from envdoctor.probes.variables.setting import Refusal, Setting
 from envdoctor.util.folders import nearest_existing
 from envdoctor.util.text import listed
@@ -93,6 +95,16 @@ def threading_layer(setting: Setting) -> Refusal | None:
     return Refusal("TBB is not installed", "No threading layer could be loaded", instead="default")
 
 
+def visible_gpus(setting: Setting) -> Refusal | None:
+    """The shell's value is judged with the driver. A test of the program's own finds that the GPUs are gone."""
+    devices, need = setting.snapshot.gpu.devices_of("nvidia"), setting.need
+    unguarded = need and any(one.chain == need.chain for one in needs_of(setting.snapshot, "gpu", gpu=False))
+    if not (setting.own and devices and unguarded) or select_devices(setting.value, [None] * len(devices))[0]:
+        return None
+    when = None if setting.own.before_imports else "no import has started CUDA before it is set"
+    return Refusal(f"it leaves no GPU visible; this machine has {len(devices)}, counted from 0", when=when)
+
+
 def gloo_interfaces(setting: Setting) -> Refusal | None:
     """Gloo needs an address on each interface that is named. Both libraries pass over a value of one letter."""
     usable = _interfaces(setting)
@@ -159,17 +171,14 @@ def _expanded(setting: Setting, value: str) -> str:
 
 
 def _unwritable(path: str, folder: bool = False) -> Refusal | None:
-    if sys.platform == "win32":  # `access` does not read its permissions
-        return None
     nearest = nearest_existing(path := os.path.abspath(path))
     if not os.path.isdir(nearest) and (folder or nearest != path):
         return Refusal(f"{nearest} is not a folder")
-    if not os.access(nearest, os.W_OK):
-        return Refusal(f"{nearest} cannot be written to")
-    return None
+    writable = sys.platform == "win32" or os.access(nearest, os.W_OK)  # there `access` does not read permissions
+    return None if writable else Refusal(f"{nearest} cannot be written to")
 
 
 JUDGES = (
     *(existing_path, new_file, cache_folder, datasets_home, socket_folder, offline, locale, threading_layer),
-    *(gloo_interfaces, nccl_interfaces, nccl_network),
+    *(visible_gpus, gloo_interfaces, nccl_interfaces, nccl_network),
 )

@@ -14,6 +14,7 @@ from envdoctor.model.files import entries, kind_of, read_text
 from envdoctor.model.machine import Machine
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.probes.program_variables import Assignment
 from envdoctor.util.records import frozen
 from envdoctor.util.text import listed
 
@@ -40,6 +41,7 @@ class Setting:
     snapshot: Snapshot
     machine: Machine
     variables: Mapping[str, str]  # with those that the program sets
+    own: Assignment | None = None  # the program's line that sets it
     need: Need | None = None
 
     @property

@@ -34,6 +34,7 @@ from envdoctor.pyanalysis.values import (
 
 MAX_VALUE_TEXT = 120  # a longer string is source code, or data
 MAX_VALUES = 40
+COMPUTED = "…"  # stands for a value that is not recorded
 _RESULT = "the result"
 
 _Match = tuple[NeedRow, str, str]  # a row, the installed package, and the call as the row spells it
@@ -66,6 +67,8 @@ class Needs:
         last = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
         if not (frame.in_project or last in self._by_last_name):
             return value
+        if isinstance(node.func, ast.Attribute) and self._is_wrapped_for_good(frame, last, options_of(callee)[-1]):
+            self.note_entry(frame, options_of(callee)[-1])
         if last in self._returning_self and any(isinstance(one, Wrapped) for one in options_of(receiver)):
             value = each(receiver, lambda one: one if isinstance(one, Wrapped) else UNKNOWN)
         spelling = _spelling(frame)
@@ -150,12 +153,15 @@ class Needs:
         self, frame: Frame, spelling: Spelling, node: ast.Call, arguments: Arguments, match: _Match
     ) -> Iterator[_Pending]:
         row, package, name = match
+        if "gpu" in row.needs and name.startswith(tuple(need_words("without_gpu"))):
+            return
         known = {one.name: (one, value) for one, value in _arguments(spelling, row, node, arguments)}
         route = frame.route
         for wanted, tests in ((True, row.when), (False, row.unless)):
             for parameter, pattern in tests:
                 argument, value = known.get(parameter, (Argument(parameter), MISSING))
-                answers = {bool(re.fullmatch(pattern, text)) == wanted for text in argument.values}
+                texts = argument.values or ([COMPUTED] if wanted and not argument.exact else [])
+                answers = {bool(re.fullmatch(pattern, text)) == wanted for text in texts}
                 if value is MISSING and not wanted:
                     continue
                 if True not in answers and (wanted or argument.exact):
@@ -170,6 +176,14 @@ class Needs:
 
     def _pending(self, value: Value) -> list[_Pending]:
         return self._wrapped.get(value, []) if isinstance(value, (Wrapped, Instance)) else []
+
+    def _is_wrapped_for_good(self, frame: Frame, attribute: str, value: Value) -> bool:
+        """Any method may assign an attribute again, so what it holds is never sure, unless no later line does."""
+        sites = [demand.site for demand, _ in self._pending(value)]
+        if not sites or sites[0].module is not frame.module:
+            return False
+        later = frame.scope.top.text.split("\n", sites[0].line)[-1]
+        return not re.search(rf"\.{attribute} *=[^=]|setattr\(", later)
 
     def _method_run_by(self, instance: Instance) -> Value:
         """Return the method that a call of the object surely runs, through a library's own `__call__`."""
@@ -251,7 +265,7 @@ def _shortened(text: str) -> list[str]:
     """Return a string as it is recorded. Of source code, only what it includes is: "<cuda.h>"."""
     if len(text) <= MAX_VALUE_TEXT and "\n" not in text and "#include" not in text:
         return [text]
-    return ["…", *(f"<{name}>" for name in included_headers(text))]
+    return [COMPUTED, *(f"<{name}>" for name in included_headers(text))]
 
 
 def _tests_gpu(source: str) -> bool:

@@ -58,6 +58,12 @@ def jit(function): return _Kernel()
 """
 START = "import os, shutil, sys, torch, triton\nmodel = torch.Module()\n"
 LOAD = "from torch.utils.cpp_extension import load\n"
+HOLDER = """class Holder:
+    def __init__(self):
+        self.net = model
+        self.net = torch.compile(self.net)
+    def run(self): self.net(1)
+"""
 # A program, and each need with the kinds of its conditions.
 CASES = {
     "a compiled model": ("torch.compile(model)(1)", [("inductor",)]),
@@ -69,6 +75,11 @@ CASES = {
     "a decorated forward": (
         "import torch.nn\nclass Net(torch.nn.Module):\n    @torch.compile\n    def forward(self): pass\nNet()(1)",
         [("inductor",)],
+    ),
+    "an attribute": (HOLDER + "Holder().run()", [("inductor",)]),
+    "an attribute that may be put back": (
+        HOLDER + "    def undo(self): self.net = model\nheld = Holder()\nheld.undo()\nheld.run()",
+        [("inductor", "callback")],
     ),
     "behind a flag": ("if sys.argv[1:]:\n    model = torch.compile(model)\nmodel(1)", [("inductor", "if")]),
     "a decorator": ("@torch.compile(mode='x')\ndef f(): pass\nf()", [("inductor",)]),
@@ -91,6 +102,10 @@ CASES = {
     "a fallback": (LOAD + "try:\n    1 / 0; load('x', [])\nexcept Exception:\n    pass", []),
     "a test for the tool": (LOAD + "if shutil.which('absent-nvcc'):\n    load('x', [])", []),
     "workers": ("import torch.utils.data\ntorch.utils.data.DataLoader([], num_workers=2)", [("workers",)]),
+    "a computed number of workers": (
+        "from torch.utils.data import DataLoader\nDataLoader([], num_workers=len(sys.argv[1:]))",
+        [("workers", "argument")],
+    ),
     "no workers": ("from torch.utils.data import DataLoader\nDataLoader([], num_workers=0)", []),
     "a keyword": ("torch.ones(1, device='cuda:0')", [("gpu",)]),
     "a method of an unknown object": ("eval('model').to(torch.device('cuda'))", [("gpu",)]),

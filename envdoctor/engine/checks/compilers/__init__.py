@@ -52,9 +52,8 @@ def _in_program(fault: Fault, toolchain: Toolchain) -> Fault:
     """A variable that the program sets itself cannot be fixed from outside."""
     fix, own = fault.finding.fix, dict(toolchain.set_by_program)
     if fix and any(isinstance(action, SetVariable) and action.name in own for action in fix.actions):
-        return fault._replace(
-            finding=replace(fault.finding, fix=Fix(f"{fix.summary} The program sets it: do so there."))
-        )
+        fix = Fix(f"{fix.summary} The program sets it: do so there.")
+        return fault._replace(finding=replace(fault.finding, fix=fix))
     return fault
 
 

@@ -41,15 +41,8 @@ def cache_faults(snapshot: Snapshot, cache: BuildCache | None, *, maps: bool = T
             yield fault("compile-cache", (*subjects, "USER"), message, "getpwuid(): uid not found", fix, always=True)
     elif cache.fault and (cache.fault != "noexec" or (maps and row.get("maps"))):
         state, error = _FAULTS[cache.fault]
-        yield fault(
-            "compile-cache",
-            subjects,
-            f"{what} {state}",
-            error,
-            fix,
-            when=row.get("when"),
-            always=cache.fault == "noexec",
-        )
+        when, always = row.get("when"), cache.fault == "noexec"
+        yield fault("compile-cache", subjects, f"{what} {state}", error, fix, when=when, always=always)
     elif cache.free_bytes is not None and cache.free_bytes <= max(least, LITTLE_ROOM):
         free = f"{cache.free_bytes >> 20} MiB" if cache.free_bytes >> 20 else f"{cache.free_bytes >> 10} KiB"
         when = row.get("when") if cache.free_bytes <= least else "the build takes more room than that"

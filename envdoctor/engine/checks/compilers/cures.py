@@ -21,6 +21,11 @@ FIRST_WITH_NVCC_WHEEL = 13
 _NVCC_WHEELS = ("cuda-nvcc", "cuda-crt", "nvvm", "cuda-runtime", "cuda-cccl")
 
 
+def release_of(toolkit: Toolkit | None) -> tuple[int, ...]:
+    """Return nvcc's major and minor version, or nothing."""
+    return numbers(toolkit.nvcc.version)[:2] if toolkit and toolkit.nvcc else ()
+
+
 def compiler_cure(snapshot: Snapshot, *, cpp: bool, fits: Callable[[int], bool] | None = None, wanted: str = "") -> Fix:
     """Return how to get a C or C++ compiler. `fits` tests gcc's major version, and `wanted` is conda's range for it."""
     title, variable = ("C++ compiler", "CXX") if cpp else ("C compiler", "CC")
@@ -106,23 +111,19 @@ def toolkit_cure(snapshot: Snapshot, fits: Callable[[Toolkit], bool] | None = No
     release = dotted(numbers(release or _torch_cuda(snapshot))[:2])
     major = numbers(release)[:1]
     for one in _toolchain(snapshot).toolkits or ():
-        version = one.nvcc.version if one.nvcc else None
-        if not one.via and version and numbers(version)[:1] == major and fits and fits(one):
-            actions = [SetVariable("CUDA_HOME", one.home)]
-            return Fix(
-                f"Point CUDA_HOME at the CUDA {dotted(numbers(version)[:2])} toolkit in {one.home}.", tuple(actions)
-            )
+        if not one.via and (own := release_of(one)) and own[:1] == major and fits and fits(one):
+            summary = f"Point CUDA_HOME at the CUDA {dotted(own)} toolkit in {one.home}."
+            return Fix(summary, (SetVariable("CUDA_HOME", one.home),))
     spec = f"cuda-toolkit={release}" if release else "cuda-toolkit"
     if _is_conda(snapshot) and (prefix := snapshot.interpreter.prefix):
         includes = f"{prefix}/targets/{'sbsa' if snapshot.system.machine == 'aarch64' else 'x86_64'}-linux/include"
         install = Install("cuda-toolkit", conda=spec)
         summary = f"Install {spec} from conda-forge, and tell builds where it and its headers are."
         return Fix(summary, (install, SetVariable("CUDA_HOME", prefix), EditPath("CPATH", prepend=includes)))
-    if (
-        major >= (FIRST_WITH_NVCC_WHEEL,)
-        and snapshot.system.os != "windows"
-        and (home := _wheels_home(snapshot, major[0]))
-    ):
+    torch = snapshot.package("torch")
+    site = torch.location if torch and torch.place == "environment" else None
+    if major >= (FIRST_WITH_NVCC_WHEEL,) and snapshot.system.os != "windows" and site:
+        home = f"{site}/nvidia/cu{major[0]}"
         link = Run(("ln", "-sf", f"libcudart.so.{major[0]}", f"{home}/lib/libcudart.so"))  # the wheels leave it out
         summary = (
             f"Install the compiler of CUDA {release} from NVIDIA's wheels, and point CUDA_HOME at it. It takes no root."
@@ -163,8 +164,7 @@ def architectures_cure(snapshot: Snapshot, toolkit: Toolkit | None = None) -> Fi
         return Fix(
             "Set TORCH_CUDA_ARCH_LIST to the compute capabilities of the GPUs that will run it, as in '8.0;9.0+PTX'."
         )
-    version = numbers(toolkit.nvcc.version)[:2] if toolkit and toolkit.nvcc else ()
-    if (release := next((one for one in cuda_releases() if one.cuda == version), None)) is not None:
+    if (release := next((one for one in cuda_releases() if one.cuda == release_of(toolkit)), None)) is not None:
         if gpus[0] < release.lowest:
             last = [one for one in cuda_releases() if one.lowest <= gpus[0]][-1:]
             return toolkit_cure(snapshot, release=dotted(last[0].cuda) if last else None)
@@ -202,8 +202,3 @@ def _system(names: dict[str, str]) -> InstallSystem:
 def _torch_cuda(snapshot: Snapshot) -> str | None:
     builds = (framework_build(snapshot, name) for name in ("torch", "cupy", "jax", "tensorflow"))
     return next((one.build.cuda for one in builds if one and one.build.cuda), None)
-
-
-def _wheels_home(snapshot: Snapshot, major: int) -> str | None:
-    torch = snapshot.package("torch")
-    return f"{torch.location}/nvidia/cu{major}" if torch and torch.location and torch.place == "environment" else None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Iterator
 
-from envdoctor.data.compilers import compiles_cuda, parts_included
+from envdoctor.data.compilers import compiles_cpp, compiles_cuda, headers_of, is_python_module, parts_included
 from envdoctor.engine.checks.compilers import host, toolkit
 from envdoctor.engine.checks.compilers.architectures import VARIABLE, architecture_faults
 from envdoctor.engine.checks.compilers.caches import cache_faults, lock_faults
@@ -22,6 +21,7 @@ _NO_HOME = {
     "deepspeed": "MissingCUDAException: CUDA_HOME does not exist, unable to compile CUDA op(s)",
     "torch": "OSError: CUDA_HOME environment variable is not set",
 }
+_NO_NINJA = {"flashinfer": "No such file or directory: 'ninja'", "torch": "Ninja is required to load C++ extensions"}
 _SOME_RUNS = "it builds its CUDA sources"
 
 
@@ -41,7 +41,7 @@ def extension_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> It
 
 def c_extension_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
     """setuptools runs the compiler that built this Python, under one of the usual names."""
-    cpp = any(name.endswith((".cpp", ".cc", ".cxx")) for name in need.values("sources"))
+    cpp = compiles_cpp(need)
     names = ("g++", "c++", "clang++") if cpp else ("gcc", "cc", "clang")
     tool = host.chosen_compiler(toolchain, "CXX" if cpp else "CC", names)
     error = f"error: command '{names[0]}' failed: No such file or directory"
@@ -58,34 +58,22 @@ def nvcc_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterato
 def _host_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: str) -> Iterator[Fault]:
     who = "the build"
     if builder != "setup.py":  # that builds without ninja, only more slowly
-        error = (
-            "Ninja is required to load C++ extensions"
-            if builder != "flashinfer"
-            else "No such file or directory: 'ninja'"
-        )
-        yield from host.ninja_faults(snapshot, toolchain, who, error)
+        yield from host.ninja_faults(snapshot, toolchain, who, _NO_NINJA.get(builder, _NO_NINJA["torch"]))
     tool = host.chosen_compiler(toolchain, "CXX", ("c++", "g++") if builder == "setup.py" else ("c++",))
     yield from host.compiler_faults(snapshot, who, tool, "c++: not found", cpp=True, by_shell=True)
     if builder == "flashinfer":
         return
-    headers = (*_includes(need, "cpp"), *_includes(need, "cuda"))
+    headers = (*headers_of(need, "cpp"), *headers_of(need, "cuda"))
     with_headers = any(name.startswith(("torch/", "ATen/")) for name in headers) or builder == "deepspeed"
     streams = "iostream" in headers or builder == "deepspeed"
     if (with_headers or streams) and builder != "setup.py" and not need.argument("extra_ldflags"):
         yield from host.library_faults(snapshot, toolchain, who, tool, streams=streams)
     if not any("-std" in flag for flag in need.values("extra_compile_args")):
         yield from host.standard_faults(snapshot, "an extension", tool, with_headers=with_headers)
-    is_module = need.argument("is_python_module") is None or need.constant("is_python_module") == "True"
-    if is_module or any(name in ("Python.h", "torch/extension.h") or "pybind11" in name for name in headers):
+    if is_python_module(need) or any(
+        name in ("Python.h", "torch/extension.h") or "pybind11" in name for name in headers
+    ):
         yield from host.python_header_faults(snapshot, toolchain, who)
-
-
-def _includes(need: Need, language: str) -> tuple[str, ...]:
-    """Return the headers that the sources in "cpp" or "cuda" include, with those that `load_inline` adds."""
-    written = [one[1:-1] for one in need.values(f"{language}_sources") if one.startswith("<")]
-    if need.call.endswith("load_inline") and need.constant("no_implicit_headers") in (None, "False"):
-        written += ["torch/extension.h"] if language == "cpp" else ["torch/types.h", "cuda.h", "cuda_runtime.h"]
-    return (*need.values(f"{language}_includes"), *written)
 
 
 def _cuda_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: str) -> Iterator[Fault]:
@@ -125,26 +113,23 @@ def _with_cuda(
     known_flags = all(one.values for one in map(need.argument, ("extra_cuda_cflags", "extra_compile_args")) if one)
     if toolchain.toolkits is not None:
         error = _NO_HOME.get(builder, _NO_HOME["torch"])
-        absent = list(
-            toolkit.absent_faults(snapshot, chosen, "the build", error, nvcc=runs_nvcc or builder == "setup.py")
-        )
-        yield from (one._replace(has_nvcc=False) for one in absent)
-        if absent:
+        needs_nvcc = runs_nvcc or builder == "setup.py"
+        if absent := list(toolkit.absent_faults(snapshot, chosen, "the build", error, nvcc=needs_nvcc)):
+            yield from (one._replace(has_nvcc=False) for one in absent)
             return
     if chosen:
         yield from toolkit.torch_faults(snapshot, chosen, torch.build.cuda, _comparer(snapshot, need, builder))
         yield from _toolkit_faults(snapshot, toolchain, need, builder, chosen, torch.build.cuda)
     if chosen and runs_nvcc and known_flags:
         flags += tuple(snapshot.system.variable(name) or "" for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"))
-        tool = (
-            None if any("-ccbin" in one or "compiler-bindir" in one for one in flags[:-2]) else _host(toolchain, chosen)
-        )
+        own_host = any("-ccbin" in one or "compiler-bindir" in one for one in flags[:-2])
+        tool = None if own_host else _host(toolchain, chosen)
         any_version = any("allow-unsupported-compiler" in one for one in flags)
         yield from toolkit.host_faults(snapshot, chosen, tool, any_version=any_version)
-    own_architectures = (
-        not known_flags or any("arch" in one for one in flags) or VARIABLE in toolchain.unknown_variables
+    by_variable = (
+        known_flags and not any("arch" in one for one in flags) and VARIABLE not in toolchain.unknown_variables
     )
-    if runs_nvcc and toolchain.torch and builder in ("torch", "setup.py") and not own_architectures:
+    if runs_nvcc and toolchain.torch and builder in ("torch", "setup.py") and by_variable:
         value = dict(toolchain.set_by_program).get(VARIABLE, snapshot.system.variable(VARIABLE))
         yield from architecture_faults(snapshot, chosen, toolchain.torch, value, runs_here=builder == "torch")
     elif chosen and builder in ("flashinfer", "deepspeed"):
@@ -165,8 +150,8 @@ def _toolkit_faults(
     runs_nvcc = compiles_cuda(need) is not False
     cpp = host.chosen_compiler(toolchain, "CXX", ("c++",))
     from_conda = cpp is None or cpp.conda  # it searches its own environment too
-    device = (*toolkit.NVCC_PARTS, *parts_included(_includes(need, "cuda"), device=True)) if runs_nvcc else ()
-    for_host = parts_included(_includes(need, "cpp"), device=False)
+    device = (*toolkit.NVCC_PARTS, *parts_included(headers_of(need, "cuda"), device=True)) if runs_nvcc else ()
+    for_host = parts_included(headers_of(need, "cpp"), device=False)
     if need.argument("extra_include_paths") or need.argument("include_dirs") or "CPATH" in need.sets:
         device, for_host = tuple(one for one in device if not one.endswith((".h", "target"))), ()
     yield from toolkit.part_faults(snapshot, chosen, device, () if from_conda and builder == "setup.py" else for_host)
@@ -189,7 +174,6 @@ def _toolkit_faults(
 
 def _is_plain(need: Need) -> bool:
     """Whether the CUDA sources include only the toolkit's basic headers, and the standard library's."""
-    names = _includes(need, "cuda")
     return all(
-        posixpath.splitext(name)[1] == "" or name.startswith(("cuda", "std", "math", "Python")) for name in names
+        "." not in name or name.startswith(("cuda", "std", "math", "Python")) for name in headers_of(need, "cuda")
     )

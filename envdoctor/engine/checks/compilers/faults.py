@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envdoctor.model.causes import Cause
 from envdoctor.model.findings import Evidence, Finding
 from envdoctor.model.fixes import Fix
+from envdoctor.model.toolchain import BuildCache
 
 
 class Fault(NamedTuple):
@@ -36,6 +37,10 @@ def fault(
 
 def cause_of(rule: str, subjects: tuple[str, ...]) -> Cause:
     return Cause("build-cache" if rule == "compile-cache" else "toolchain", (rule, *subjects))
+
+
+def beside(cache: BuildCache | None, faults: Iterable[Fault]) -> Iterable[Fault]:
+    return unless_cached(faults) if cache and cache.warm else faults
 
 
 def unless_cached(faults: Iterable[Fault]) -> Iterator[Fault]:

@@ -37,10 +37,9 @@ def compiler_faults(
     cure = cures.compiler_cure(snapshot, cpp=cpp)
     if is_variable and not (tool.works and (by_shell or not tool.with_arguments)):
         why = "is more than one program's name" if tool.works else "cannot be run" if tool.path else "does not exist"
-        found = bool(cure.actions) and isinstance(cure.actions[0], SetVariable)
-        fix = Fix(f"Set {tool.name} to one compiler's path.") if found else cure
-        if found and isinstance(action := cure.actions[0], SetVariable):
-            fix = Fix(f"Set {tool.name} to {action.value}.", (SetVariable(tool.name, action.value),))
+        fix = cure
+        if cure.actions and isinstance(found := cure.actions[0], SetVariable):  # nvcc takes a g++ in CC
+            fix = Fix(f"Set {tool.name} to {found.value}.", (SetVariable(tool.name, found.value),))
         yield fault("missing-compiler", subjects, f"{who} runs {tool.name}, and {tool.asked!r} {why}", error, fix)
     elif not tool.works:
         why = f"{tool.path} cannot be run" if tool.path else f"there is no {tool.asked or tool.name} on PATH"
@@ -55,11 +54,9 @@ def compiler_faults(
         message = f"{who} compiles with {tool.path}, which runs {lacking}, and that is not on PATH"
         fix = Fix("Put /usr/bin on PATH, or install binutils.")
         yield fault("missing-compiler", ("compiler", "PATH", "binutils"), message, f"cannot execute '{lacking}'", fix)
-    elif "stdlib.h" in tool.lacks:
-        message = f"{who} compiles with {tool.path}, which is installed without the C library's headers"
-        yield fault(
-            "missing-compiler", ("compiler",), message, "fatal error: stdlib.h: No such file or directory", cure
-        )
+    elif header := next((one for one in ("stdlib.h", *(["cstdlib"] if cpp else [])) if one in tool.lacks), None):
+        message = f"{who} compiles with {tool.path}, which is installed without the standard library's headers"
+        yield fault("missing-compiler", ("compiler",), message, f"fatal error: {header}: No such file", cure)
 
 
 def standard_faults(snapshot: Snapshot, who: str, tool: Tool | None, *, with_headers: bool) -> Iterator[Fault]:

@@ -11,7 +11,7 @@ from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.checks.calls.needs import needs_of
 from envdoctor.engine.checks.compilers import cures, host
 from envdoctor.engine.checks.compilers.caches import cache_faults
-from envdoctor.engine.checks.compilers.faults import Fault, fault, unless_cached
+from envdoctor.engine.checks.compilers.faults import Fault, beside, fault
 from envdoctor.engine.checks.compilers.toolkit import TOOLKIT, compiles_for
 from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_build
@@ -22,6 +22,8 @@ from envdoctor.model.toolchain import Tool, Toolchain
 from envdoctor.specs.versions import dotted, numbers, satisfies
 
 OLDEST_GPU = (7, 0)  # that torch.compile accepts
+_XLA_ERRORS = {"ptxas": "Couldn't find a suitable version of ptxas", "libdevice": "libdevice not found"}
+_NVVM_WHEELS = (("nvidia-nvvm", "nvidia-nvjitlink"), ("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12"))
 _TRITONS = ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows", "triton-nightly")
 
 
@@ -30,10 +32,8 @@ def inductor_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Ite
     refused, python = toolchain.torch and toolchain.torch.refused_python, snapshot.interpreter.version
     if refused and python and numbers(python) >= numbers(refused):
         message = f"{snapshot.label('torch')} refuses torch.compile from Python {refused} on, and this is {python}"
-        error, fix = (
-            f"torch.compile is not supported on Python {refused}+",
-            Fix("Use a later torch, or an earlier Python."),
-        )
+        error = f"torch.compile is not supported on Python {refused}+"
+        fix = Fix("Use a later torch, or an earlier Python.")
         yield fault("compile-unsupported", ("torch", "python"), message, error, fix, always=True)
         return
     torch = framework_build(snapshot, "torch")
@@ -62,7 +62,7 @@ def triton_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Itera
     faults = [*(_triton_faults(snapshot, toolchain, by_torch=False) if is_launched else ())]
     faults += cache_faults(snapshot, cache, maps=is_launched)
     faults += () if is_launched else _ptxas_faults(snapshot, toolchain, [])
-    yield from unless_cached(faults) if cache and cache.warm else faults
+    yield from beside(cache, faults)
 
 
 def xla_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
@@ -77,15 +77,9 @@ def xla_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator
         flag = f"--xla_gpu_cuda_data_dir={libdevice.asked.rsplit('/', 3)[0]}"
         value = f"{snapshot.system.variable('XLA_FLAGS') or ''} {flag}".strip()
         fix = Fix(f"XLA does not read CUDA_HOME: add {flag} to XLA_FLAGS.", (SetVariable("XLA_FLAGS", value),))
-    name, error = (
-        ("ptxas", "Couldn't find a suitable version of ptxas")
-        if libdevice.path
-        else ("libdevice", "libdevice not found at ./libdevice.10.bc")
-    )
-    message = f"XLA compiles for the GPU with {name}, and finds none"
-    yield fault(
-        "missing-toolkit", (wheel, TOOLKIT, "XLA_FLAGS"), message, error, fix, when=f"a computation uses {name}"
-    )
+    name = "ptxas" if libdevice.path else "libdevice"
+    message, when = f"XLA compiles for the GPU with {name}, and finds none", f"a computation uses {name}"
+    yield fault("missing-toolkit", (wheel, TOOLKIT, "XLA_FLAGS"), message, _XLA_ERRORS[name], fix, when=when)
 
 
 def cuda_header_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
@@ -95,30 +89,31 @@ def cuda_header_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> 
         message = f"{need.package} compiles its kernels with CUDA's headers, and finds none"
         yield fault("missing-toolkit", (TOOLKIT, need.package), message, "Failed to find CUDA headers", fix)
     if cache and cache.fault:
-        yield from unless_cached(cache_faults(snapshot, cache))
+        yield from beside(cache, cache_faults(snapshot, cache))
 
 
 def nvvm_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
     for name, error in (("libnvvm", "libNVVM cannot be found"), ("libdevice", "Missing libdevice file")):
         if (tool := toolchain.tool(f"pathfinder:{name}")) and not tool.path:
             message = f"Numba compiles a CUDA kernel with {name}, and finds none"
-            fix = (
-                cures.parts_cure(snapshot, ["nvvm/bin/cicc"])
-                if need.package != "numba"
-                else cures.toolkit_cure(snapshot)
-            )
+            by_wheel = need.package != "numba"  # that looks only into toolkits
+            fix = cures.parts_cure(snapshot, ["nvvm/bin/cicc"]) if by_wheel else cures.toolkit_cure(snapshot)
             yield fault("missing-toolkit", (TOOLKIT, need.package), message, error, fix)
             return
+    for writer, linker in _NVVM_WHEELS if need.package == "numba-cuda" and need.call.endswith(".jit") else ():
+        written, read = (numbers(snapshot.version(name))[:2] for name in (writer, linker))
+        if read and written > read and written[0] == read[0]:  # wheels go before all other copies
+            message = f"Numba compiles with NVVM {dotted(written)}, whose code nvJitLink {dotted(read)} cannot link"
+            fix = Fix(f"Install {writer} {dotted(read)}.", (Install(writer, f"=={dotted(read)}.*"),))
+            yield fault("mixed-toolkit", (writer, linker, TOOLKIT), message, "Unsupported .version", fix)
 
 
 def numba_cache_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need) -> Iterator[Fault]:
     for cache in toolchain.caches:
         if cache.name == "numba" and cache.fault and cache.serves == cached_source(snapshot, need):
             message = f"Numba can write its cache neither beside {cache.serves} nor to {cache.path}"
-            error, fix = (
-                "RuntimeError: cannot cache function: no locator available",
-                cures.cache_cure(snapshot, "numba"),
-            )
+            error = "RuntimeError: cannot cache function: no locator available"
+            fix = cures.cache_cure(snapshot, "numba")
             yield fault("compile-cache", ("NUMBA_CACHE_DIR", "build-cache"), message, error, fix)
 
 
@@ -141,22 +136,15 @@ def _cpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
     yield from host.compiler_faults(snapshot, "torch.compile", tool, error, cpp=True)
     yield from host.standard_faults(snapshot, "torch.compile", tool, with_headers=False)
     yield from host.library_faults(snapshot, toolchain, "torch.compile", tool)
-    headers = toolchain.cache("headers")
-    if (
-        toolchain.torch
-        and toolchain.torch.precompiles
-        and headers
-        and headers.path
-        and not (headers.warm or headers.network)
-    ):
+    headers = toolchain.cache("headers") if toolchain.torch and toolchain.torch.precompiles else None
+    if headers and headers.path and not (headers.warm or headers.network):
         yield from cache_faults(snapshot, headers)
     if tool and "omp.h" in tool.lacks:
         fix = Fix("Install clang's OpenMP (libomp-dev on Debian, llvm-openmp on conda-forge), or point CXX at g++.")
         message = f"torch.compile uses OpenMP, and {tool.path} has no omp.h"
         yield fault("missing-compiler", ("compiler", "openmp", "CXX"), message, "'omp.h' file not found", fix)
-    cache = toolchain.cache("inductor")
     missing = host.python_header_faults(snapshot, toolchain, "torch.compile")
-    yield from unless_cached(missing) if cache and cache.warm else missing
+    yield from beside(toolchain.cache("inductor"), missing)
     yield from host.setuptools_faults(snapshot, "torch.compile")
 
 
@@ -173,10 +161,8 @@ def _gpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
         )
     elif triton is None:
         if snapshot.packages_complete and not any("triton" in one.modules for one in snapshot.packages):
-            message, error = (
-                "torch.compile needs Triton on a GPU, and it is not installed",
-                "Cannot find a working triton installation",
-            )
+            message = "torch.compile needs Triton on a GPU, and it is not installed"
+            error = "Cannot find a working triton installation"
             yield fault("missing-build-tool", ("triton",), message, error, cures.triton_cure(snapshot))
     else:
         for row in compiler_table("inductor_imports"):
@@ -188,11 +174,9 @@ def _gpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
                 yield fault("compile-unsupported", ("triton", "torch"), message, error, cures.triton_cure(snapshot))
         own = toolchain.cache("triton")
         cache = own if own and own.via == "TRITON_CACHE_DIR" else toolchain.cache("inductor")
-        faults = [
-            *_triton_faults(snapshot, toolchain, by_torch=True),
-            *(cache_faults(snapshot, own) if cache is own else ()),
-        ]
-        yield from unless_cached(faults) if cache and cache.warm else faults
+        faults = list(_triton_faults(snapshot, toolchain, by_torch=True))
+        faults += cache_faults(snapshot, own) if cache is own else ()
+        yield from beside(cache, faults)
 
 
 def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, *, by_torch: bool) -> Iterator[Fault]:
@@ -221,11 +205,9 @@ def _ptxas_faults(
     if by_torch and tool.works and not tool.asked and tool.name == "triton:ptxas":
         tool = toolchain.tool("torch:ptxas") or tool  # torch.compile points Triton at its own
     subjects = (tool.asked, "triton") if tool.asked else ("triton",)
-    unset = (
-        Fix(f"Unset {tool.asked}: Triton brings its own ptxas.", (SetVariable(tool.asked, None),))
-        if tool.asked
-        else None
-    )
+    unset = None
+    if tool.asked:
+        unset = Fix(f"Unset {tool.asked}: Triton brings its own ptxas.", (SetVariable(tool.asked, None),))
     version = numbers(tool.version)[:2]
     label = f"Triton runs {tool.path}, of CUDA {dotted(version)}"
     if not tool.works:
@@ -255,16 +237,12 @@ def _libcuda_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]
     ldconfig, loaded, linked = (toolchain.tool(f"triton:{name}") for name in ("ldconfig", "libcuda.so.1", "libcuda.so"))
     library = loaded.asked if loaded else None
     folder = posixpath.dirname(library or "")
-    pointed = (
-        Fix(f"Set TRITON_LIBCUDA_PATH to {folder}.", (SetVariable("TRITON_LIBCUDA_PATH", folder),)) if folder else None
-    )
+    actions = (SetVariable("TRITON_LIBCUDA_PATH", folder),) if folder else ()
+    pointed = Fix(f"Set TRITON_LIBCUDA_PATH to {folder or 'the folder of libcuda.so.1'}.", actions)
     if ldconfig and not ldconfig.path:
-        message, error = (
-            "Triton finds libcuda with /sbin/ldconfig, which is not there",
-            "No such file or directory: '/sbin/ldconfig'",
-        )
-        fix = pointed or Fix("Set TRITON_LIBCUDA_PATH to the folder of the driver's libcuda.so.1.")
-        yield fault("missing-build-tool", ("TRITON_LIBCUDA_PATH",), message, error, fix, always=True)
+        message = "Triton finds libcuda with /sbin/ldconfig, which is not there"
+        error = "No such file or directory: '/sbin/ldconfig'"
+        yield fault("missing-build-tool", ("TRITON_LIBCUDA_PATH",), message, error, pointed, always=True)
     elif loaded and not loaded.path and library:
         message = f"Triton does not look in {folder}, where the driver's libcuda.so.1 is"
         yield fault(
@@ -273,10 +251,7 @@ def _libcuda_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]
     elif linked and not linked.path and library and (prefix := snapshot.interpreter.prefix):
         message = f"{snapshot.label('triton')} links to libcuda.so, and {folder} has only libcuda.so.1"
         own = f"{prefix}/lib/libcuda"
-        actions = (
-            Run(("mkdir", "-p", own)),
-            Run(("ln", "-s", library, f"{own}/libcuda.so")),
-            EditPath("LIBRARY_PATH", prepend=own),
-        )
-        fix = Fix("Make a link named libcuda.so, in a folder on LIBRARY_PATH.", actions)
+        link = (Run(("mkdir", "-p", own)), Run(("ln", "-s", library, f"{own}/libcuda.so")))
+        search = EditPath("LIBRARY_PATH", prepend=own)
+        fix = Fix("Make a link named libcuda.so, in a folder on LIBRARY_PATH.", (*link, search))
         yield fault("missing-build-tool", ("driver", "triton", "LIBRARY_PATH"), message, "cannot find -lcuda", fix)

@@ -9,6 +9,7 @@ from envdoctor.data.compilers import compiler_table
 from envdoctor.data.cuda import cuda_release
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.checks.compilers import cures
+from envdoctor.engine.checks.compilers.cures import release_of
 from envdoctor.engine.checks.compilers.faults import Fault, fault
 from envdoctor.engine.checks.compilers.host import compiler_faults
 from envdoctor.model.fixes import EditPath, Fix, Install, Run
@@ -19,11 +20,6 @@ from envdoctor.util.text import listed
 
 TOOLKIT = "cuda-toolkit"
 NVCC_PARTS = ("bin/ptxas", "nvvm/bin/cicc", "nvvm/libdevice/libdevice.10.bc", "cuda_runtime.h", "crt/host_config.h")
-
-
-def release_of(toolkit: Toolkit | None) -> tuple[int, ...]:
-    """Return nvcc's major and minor version, or nothing."""
-    return numbers(toolkit.nvcc.version)[:2] if toolkit and toolkit.nvcc else ()
 
 
 def is_sound(toolkit: Toolkit) -> bool:

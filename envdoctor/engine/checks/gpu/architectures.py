@@ -27,6 +27,7 @@ RULE = "gpu-architecture"
 
 Gpus = Mapping[str, str]  # words for a GPU, by its architecture
 
+_INVALID_PTX = "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'"
 _ORDER = (
     "CUDA numbers GPUs from the fastest, and that is the one with the most compute; "
     "CUDA_DEVICE_ORDER=PCI_BUS_ID makes it number them as nvidia-smi does"
@@ -117,7 +118,7 @@ def _only_ptx(known: FrameworkBuild, gpus: Gpus, severity: Severity, holds: Evid
     )
     if driver and release and driver.compiles(release.ptx) is False:
         needs = Evidence("needs", f"driver {release.branch} or later, for CUDA {known.build.cuda}")
-        error = Evidence("error", "the provided PTX was compiled with an unsupported toolchain")
+        error = Evidence("error", cuda.NEWER_PTX)
         return replace(
             finding,
             rule="driver-too-old",
@@ -135,10 +136,7 @@ def _only_ptx(known: FrameworkBuild, gpus: Gpus, severity: Severity, holds: Evid
             finding,
             severity=severity if certain else "warning",
             message=f"{problem}, and some of its kernels {'do' if certain else 'may'} not compile for that GPU.",
-            evidence=(
-                Evidence("error", "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'"),
-                holds,
-            ),
+            evidence=(Evidence("error", _INVALID_PTX), holds),
             fix=Fix("Use NVIDIA's TensorFlow container, or build TensorFlow from source with CUDA 12.8 or later."),
         )
     return finding
@@ -166,6 +164,10 @@ def _extensions(vendor: Vendor, gpus: Gpus, examined: set[str], snapshot: Snapsh
             yield _extension_finding(name, vendor, unserved, reason, gpus, snapshot)
 
 
+def extension_label(name: str, snapshot: Snapshot) -> str:
+    return "The project" if name == PROJECT else snapshot.label(name)
+
+
 def extends_torch(name: str, snapshot: Snapshot) -> bool:
     package = snapshot.package(name)
     return name in (PROJECT, *torch_family().extensions) or bool(
@@ -186,12 +188,11 @@ def _extension_finding(
         wanted = ";".join(dotted(cuda.capability_in(gpu)) or gpu for gpu in gpus)
         variable = "TORCH_CUDA_ARCH_LIST" if vendor is cuda else "PYTORCH_ROCM_ARCH"
         advice = f"Install a build for this GPU, or compile it with {variable}='{wanted}'."
-    label = "The project" if name == PROJECT else snapshot.label(name)
     return Finding(
         RULE,
         "error" if essential and snapshot.gpu.must_work and len(unserved) == len(gpus) else "warning",
         (name, "gpu"),
-        f"{label} has no kernels for {listed(unserved)}, and fails when one is called.",
+        f"{extension_label(name, snapshot)} has no kernels for {listed(unserved)}, and fails when one is called.",
         evidence=(reason,),
         fix=Fix(advice),
         symptom_of=(build_cause("torch"),),

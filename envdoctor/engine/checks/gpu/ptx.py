@@ -8,19 +8,16 @@ from envdoctor.data.cuda import cuda_releases
 from envdoctor.data.frameworks import frameworks
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import targets
-from envdoctor.engine.checks.gpu.architectures import extends_torch
+from envdoctor.engine.checks.gpu.architectures import extends_torch, extension_label
 from envdoctor.engine.checks.gpu.severity import severity_on_gpu
 from envdoctor.engine.frameworks.builds import builds_for
 from envdoctor.model.causes import Cause, build_cause
-from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity
+from envdoctor.model.findings import Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix, SetVariable
 from envdoctor.model.native import GpuCode
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import dotted, numbers
 from envdoctor.util.text import listed
-
-# https://docs.nvidia.com/cuda/cuda-c-programming-guide/index.html#env-vars
-_DISABLE, _FORCE = "CUDA_DISABLE_PTX_JIT", "CUDA_FORCE_PTX_JIT"
 
 
 def ptx_compilation(snapshot: Snapshot) -> Iterator[Finding]:
@@ -46,18 +43,17 @@ def _served_by(way: str | None, code: tuple[str, ...], gpus: dict[str, str]) -> 
     return {gpu: words for gpu, words in gpus.items() if cuda.code_runs(code, gpu, None) == way}
 
 
-def _label(name: str, snapshot: Snapshot) -> str:
-    return "The project" if name == PROJECT else snapshot.label(name)
-
-
 def _forbidden(
     name: str, code: tuple[str, ...], gpus: dict[str, str], severity: Severity, snapshot: Snapshot
 ) -> Iterator[Finding]:
-    if snapshot.system.variable(_DISABLE) == "1":
-        variable, failing = _DISABLE, _served_by("ptx", code, gpus)
+    if snapshot.system.variable(cuda.DISABLE_PTX) == "1":
+        variable, failing = cuda.DISABLE_PTX, _served_by("ptx", code, gpus)
         problem = f"has only PTX for {listed(list(failing.values()))}, and {variable}=1 forbids compiling it"
-    elif snapshot.system.variable(_FORCE) == "1":
-        variable, failing = _FORCE, _served_by(None, tuple(one for one in code if one.startswith("compute")), gpus)
+    elif snapshot.system.variable(cuda.FORCE_PTX) == "1":
+        variable, failing = (
+            cuda.FORCE_PTX,
+            _served_by(None, tuple(one for one in code if one.startswith("compute")), gpus),
+        )
         problem = f"has no PTX for {listed(list(failing.values()))}, and {variable}=1 forbids its compiled kernels"
     else:
         return
@@ -66,7 +62,7 @@ def _forbidden(
             "gpu-architecture",
             severity if len(failing) == len(gpus) else "warning",
             (variable, name),
-            f"{_label(name, snapshot)} {problem}.",
+            f"{extension_label(name, snapshot)} {problem}.",
             evidence=(Evidence("has", " ".join(dict.fromkeys(code))),),
             fix=Fix(f"Unset {variable}.", (SetVariable(variable, None),)),
             causes=(Cause("setting", (variable,)),),
@@ -85,10 +81,10 @@ def _too_new(name: str, ptx: tuple[int, ...], gpus: dict[str, str], snapshot: Sn
         "driver-too-old",
         "warning",
         (name, "driver", "gpu"),
-        f"{_label(name, snapshot)} has only PTX for {listed(list(gpus.values()))}, which {driver.label} is too old"
-        " to compile, so it fails when a kernel is called.",
+        f"{extension_label(name, snapshot)} has only PTX for {listed(list(gpus.values()))}, which"
+        f" {driver.label} is too old to compile, so it fails when a kernel is called.",
         evidence=(
-            Evidence("error", "the provided PTX was compiled with an unsupported toolchain"),
+            Evidence("error", cuda.NEWER_PTX),
             Evidence("has", f"PTX {dotted(ptx)}" + (f", of CUDA {dotted(release.cuda)}" if release else "")),
         ),
         fix=Fix(f"Install a build for this GPU, or compile it with TORCH_CUDA_ARCH_LIST='{wanted}'.{upgrade}"),

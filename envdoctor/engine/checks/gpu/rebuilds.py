@@ -18,12 +18,7 @@ def other_build(known: FrameworkBuild, snapshot: Snapshot, otherwise: str = "") 
     fix = None if renamed else framework.replacement(known, snapshot)
     if fix is None:
         wanted = f"a {vendor.PLATFORM} build of {known.framework} that supports this GPU and driver"
-        if known.custom:
-            fix = Fix(f"{known.label} is a custom build. Compile, or get from its vendor, {wanted}.")
-        else:
-            fix = Fix(
-                f"Install {wanted}, such as {renamed}."
-                if renamed and known.vendor is not vendor
-                else f"Install {wanted}."
-            )
+        example = f", such as {renamed}" if renamed and known.vendor is not vendor else ""
+        custom = f"{known.label} is a custom build. Compile, or get from its vendor, {wanted}."
+        fix = Fix(custom if known.custom else f"Install {wanted}{example}.")
     return replace(fix, summary=f"{fix.summary} {otherwise}".strip())

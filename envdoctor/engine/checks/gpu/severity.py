@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from envdoctor.data.needs import need_words
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import VENDORS, Vendor
 from envdoctor.engine.checks.calls.needs import needs_of, unmet
@@ -47,9 +46,7 @@ def in_use(builds: list[FrameworkBuild], snapshot: Snapshot) -> list[FrameworkBu
 
 def gpu_need(known: FrameworkBuild, snapshot: Snapshot, *, has_gpu: bool = False) -> Need | None:
     """Return the surest line that asks this framework for a GPU. `has_gpu` is what the program's own tests find."""
-    harmless = tuple(need_words("without_gpu"))
-    needs = (need for need in needs_of(snapshot, "gpu", gpu=has_gpu) if not need.call.startswith(harmless))
-    return next((need for need in needs if (need.constant("framework") or need.package) == known.name), None)
+    return next((need for need in needs_of(snapshot, "gpu", gpu=has_gpu) if need.framework == known.name), None)
 
 
 def asked_for(need: Need, finding: Finding, snapshot: Snapshot) -> Finding:

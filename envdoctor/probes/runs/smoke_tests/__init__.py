@@ -1,5 +1,5 @@
 """The programs of `--smoke`. Each runs by itself in the examined Python, takes its arguments from `sys.argv`, and
-raises if the result is wrong. The doctor never imports them.
+leaves what it has computed in `total`, which must be 12. The doctor never imports them.
 
 A computation has a matrix product, which needs cuBLAS, and arithmetic on its elements, which needs the framework's
 own kernels. Most add a convolution, which needs cuDNN; its kernel is the identity. ROCm's builds take the same code.

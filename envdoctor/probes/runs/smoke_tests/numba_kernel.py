@@ -10,5 +10,3 @@ def triple(x):
 x = cuda.to_device(numpy.ones(4))
 triple[1, 4](x)
 total = x.copy_to_host().sum()
-if float(total) != 12:
-    raise ArithmeticError("computed " + str(total) + " in place of 12")

@@ -243,6 +243,33 @@ def test_the_list_of_architectures(machine, value, fixed):
     assert commands == [[f"export TORCH_CUDA_ARCH_LIST={fixed}"]] * bool(fixed)
 
 
+def test_the_driver_must_compile_the_ptx_that_the_list_leaves_for_the_gpu(machine):
+    machine.set(TORCH_CUDA_ARCH_LIST="8.0+PTX", CUDA_DISABLE_PTX_JIT="1")
+    assert machine.findings(CUDA, *H100)[0]["subjects"][:2] == ["TORCH_CUDA_ARCH_LIST", "CUDA_DISABLE_PTX_JIT"]
+    machine.set(CUDA_DISABLE_PTX_JIT="0")
+    machine.install_toolkit("13.3")
+    (finding,) = machine.findings(CUDA, *H100)
+    assert (finding["severity"], finding["fix"]["commands"]) == ("error", ["export TORCH_CUDA_ARCH_LIST=9.0"])
+    machine.set(TORCH_CUDA_ARCH_LIST="9.0+PTX")
+    assert machine.check(CUDA, *H100) == []
+
+
+def test_numbas_nvvm_must_be_no_newer_than_its_linker(machine):
+    machine.env.install("numba-cuda", "0.30.4", {"numba/__init__.py": "", "numba/cuda.py": "def jit(f): pass"})
+    parts = {"nvidia/cu13/lib/libnvvm.so.4": "", "nvidia/cu13/nvvm/libdevice/libdevice.10.bc": ""}
+    machine.env.install("nvidia-nvvm", "13.3.73", parts)
+    source = "from numba import cuda\n@cuda.jit\ndef k(): pass\nk[1, 1]()"
+    assert machine.check(source, *H100) == []
+    machine.env.install("nvidia-nvjitlink", "13.0.88", {"nvidia/cu13/lib/libnvJitLink.so.13": ""})
+    assert [one[:3] for one in machine.check(source, *H100)] == [("mixed-toolkit", "error", "nvidia-nvvm")]
+
+
+def test_cupys_cache(machine):
+    machine.env.install("cupy-cuda13x", "14.2.0", {"cupy.py": "def ones(size): pass"})
+    machine.set(CUPY_CACHE_DIR=machine.root / "bin/ninja")
+    assert machine.check("import cupy\ncupy.ones(1)") == [("compile-cache", "error", "CUPY_CACHE_DIR", "build-cache")]
+
+
 def test_a_program_that_chooses_its_architectures(machine):
     machine.set(TORCH_CUDA_ARCH_LIST="8.0,9.0")
     assert machine.check(LOAD + "load('ops', ['ops.cu'], extra_cuda_cflags=['-arch=sm_90'])") == []

@@ -75,6 +75,43 @@ def test_a_hidden_gpu(env, machine, check_program):
     assert check_program("import os, torch\nos.environ['CUDA_VISIBLE_DEVICES'] = '0'\n" + ON_GPU) == []
 
 
+@pytest.mark.parametrize(
+    ("source", "fails"),
+    [
+        ("torch.ones(1, device='cuda:1')", True),
+        ("torch.ones(1, device='cuda:1' if torch.cuda.is_available() else 'cpu')", True),
+        ("eval('x').cuda(1)", True),
+        ("torch.ones(1, device='cuda:0')", False),
+        ("eval('x').cuda(int(input()) - 1)", False),
+        ("if input():\n    torch.ones(1, device='cuda:1')", False),
+    ],
+)
+def test_a_gpu_beyond_the_last(env, machine, check_program, source, fails):
+    install_torch(env, "13.0")
+    assert brief(check_program("import torch\n" + source)) == [("no-gpu", "error", "project", "gpu")] * fails
+    machine(H100, H100)
+    assert check_program("import torch\n" + source) == []
+
+
+def test_a_program_that_hides_the_gpu_from_itself(env, machine, check_program):
+    install_torch(env, "13.0")
+    choose = "import os\nos.environ['CUDA_VISIBLE_DEVICES'] = '1'\n"
+    [finding] = check_program(f"{choose}import torch\n{ON_GPU}")
+    assert (finding["severity"], finding["subjects"][0]) == ("error", "CUDA_VISIBLE_DEVICES")
+    assert [one["severity"] for one in check_program(f"import torch\n{choose}{ON_GPU}")] == ["warning"]
+    assert check_program(f"{choose}import torch\nif torch.cuda.is_available():\n    {ON_GPU}") == []
+    machine(H100, H100)
+    assert check_program(f"{choose}import torch\n{ON_GPU}") == []
+
+
+def test_the_allocators_setting_does_not_stop_another_frameworks_gpu(env, machine, check_program, monkeypatch):
+    install_torch(env, "13.0")
+    env.install("cupy-cuda13x", "13.6.0", {"cupy.py": "def ones(size): pass"})
+    monkeypatch.setenv("PYTORCH_CUDA_ALLOC_CONF", "max_split_size_mb:1")
+    assert [one["severity"] for one in check_program(f"import torch\n{ON_GPU}")] == ["error"]
+    assert check_program("import cupy\ncupy.ones(1)") == []
+
+
 @pytest.fixture
 def cuda_stack(env):
     def named(soname, source="", *options):
