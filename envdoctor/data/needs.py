@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import fields, replace
 from functools import cache
 
@@ -15,7 +15,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.records import frozen
 
-VersionOf = Callable[[str], str | None]
+_Lookup = Callable[[str], str | None]
 _Pairs = tuple[tuple[str, str], ...]
 
 
@@ -27,6 +27,7 @@ class NeedRow:
     calls: tuple[str, ...] = ()
     methods: tuple[str, ...] = ()
     ordinary: bool = False
+    on_import: str | None = None
     parameters: tuple[str, ...] = ()
     keywords: tuple[str, ...] = ()
     when: _Pairs = ()
@@ -39,7 +40,7 @@ class NeedRow:
     unless_source: str | None = None
     unless_installed: tuple[str, ...] = ()
 
-    def installed(self, version_of: VersionOf) -> str | None:
+    def installed(self, version_of: _Lookup) -> str | None:
         """Return the installed package that the row applies to."""
         if any(map(version_of, self.unless_installed)):
             return None
@@ -47,7 +48,7 @@ class NeedRow:
         fitting = (name for name, one in versions if one and (not self.releases or satisfies(one, self.releases)))
         return next(fitting, None)
 
-    def is_off(self, variable: Callable[[str], str | None]) -> bool:
+    def is_off(self, variable: _Lookup) -> bool:
         return any(re.fullmatch(pattern, variable(name) or "") for name, pattern in self.unless_variables)
 
     def needs_of(self, package: str, call: str = "", arguments: Iterable[Argument] = ()) -> list[Need]:
@@ -73,18 +74,20 @@ def parse_need_rows(document: Table) -> tuple[NeedRow, ...]:
 
 
 def ordinary_needs(
-    rows: Iterable[NeedRow], snapshot: Snapshot, variable: Callable[[str], str | None]
+    rows: Iterable[NeedRow], snapshot: Snapshot, variable: _Lookup, imported: Container[str | None] = ()
 ) -> tuple[Need, ...]:
     """Return the needs that the installed packages have in any ordinary use.
 
-    With `--for`, they count only if the program is that package's own command.
+    With `--for`, they count only if the program is that package's own command, or if a module that has them is
+    surely `imported`.
     """
     program = snapshot.imports.program if snapshot.imports else None
     installed = ((row, row.installed(snapshot.version)) for row in rows if row.ordinary)
     return tuple(
         need
         for row, package in installed
-        if package and (program is None or program.partition(".")[0] == package) and not row.is_off(variable)
+        if package and not row.is_off(variable)
+        if program is None or program.partition(".")[0] == package or row.on_import in imported
         for need in row.needs_of(package)
     )
 
@@ -101,6 +104,7 @@ def _row(row: Table) -> NeedRow:
         row.texts("calls"),
         row.texts("methods"),
         bool(row.typed("ordinary", bool, "true or false")),
+        row.text("on_import"),
         row.texts("parameters"),
         row.texts("keywords"),
         _patterns(row, "when"),

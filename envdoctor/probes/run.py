@@ -78,7 +78,8 @@ def collect(
         with _without_gc():
             result = probe_installed(watched, interpreter, system, builtins, program, progress, cache, rows)
             found = replace(result.snapshot, skipped=(*result.snapshot.skipped, *_unreadable(view, interpreter)))
-            found = replace(found, needs=(*(found.needs or ()), *ordinary_needs(rows, found, variables.get)))
+            ordinary = ordinary_needs(rows, found, variables.get, result.reach.certain if result.reach else ())
+            found = replace(found, needs=(*(found.needs or ()), *ordinary))
             # Neither the cache nor a printed command may hold credentials.
             result = replace(result, snapshot=map_texts(found, hide_url_credentials))
             return replace(result, variables=watched_variables(view, result, interpreter))

@@ -105,8 +105,8 @@ class Search:
             if not self.first(f"{one}/stdlib.h" for one in self.include_folders(cpp=False)):
                 lacks.append("stdlib.h")
             standard = (f"/usr/include/c++/{one}" for one in entries(self.view, "/usr/include/c++"))
-            own = (f"{home}/include/{one}" for home in homes for one in ("c++", f"g++-v{max(majors)}"))  # Gentoo's
-            if not self.first(f"{one}/cstdlib" for one in (*standard, *own, *self.include_folders())):
+            beside = (f"{home}/include/{one}" for home in homes for one in ("c++", f"g++-v{max(majors)}"))  # Gentoo's
+            if not self.first(f"{one}/cstdlib" for one in (*standard, *beside, *self.include_folders())):
                 lacks.append("cstdlib")
             lacks += (one for one in _BINUTILS if not self._finds(real, homes, one))
         gcc = replace(tool, family="gcc", version=version, conda="-conda" in name, lacks=tuple(lacks))

@@ -312,6 +312,14 @@ def test_a_package_that_compiles_in_any_ordinary_use(machine, check):
     assert machine.check("import torch", *H100) == []
 
 
+def test_a_package_that_runs_nvcc_on_import(machine):
+    machine.env.install("deepspeed", "0.18.2", {"deepspeed/__init__.py": ""})
+    machine.remove("cuda/bin/nvcc")
+    assert machine.check("import deepspeed", *H100) == [("missing-toolkit", "error", *TOOLKIT)]
+    assert machine.check("import torch", *H100) == []
+    assert machine.check("try:\n    import deepspeed\nexcept Exception:\n    pass", *H100) == []
+
+
 def test_a_gcc_that_is_newer_than_the_loaded_libstdcxx(machine):
     machine.install_torch(None)
     machine.install_gcc("14")
