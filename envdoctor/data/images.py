@@ -111,6 +111,12 @@ def library_needs() -> tuple[LibraryNeed, ...]:
     return tuple(decode(LibraryNeed, row) for row in table("images")["library"])
 
 
+def desktop_dependency(package: str) -> str | None:
+    """Return the package of `library_needs` that every release of this one requires."""
+    name: str | None = table("images")["brings"].get(package)
+    return name
+
+
 @cache
 def build_recipes() -> tuple[BuildRecipe, ...]:
     return tuple(decode(BuildRecipe, row) for row in table("images")["build"])

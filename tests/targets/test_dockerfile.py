@@ -356,6 +356,61 @@ def test_a_program_that_will_compile(found, text, program, expected):
     assert found(text, *OLD_DRIVER, files={"train.py": program}) == expected
 
 
+@pytest.mark.parametrize("command", ['"python", "-m", "app.main"', '"uvicorn", "app.main:app", "--port", "80"'])
+def test_a_program_that_is_named_as_a_module(found, command):
+    text = f"{RUNTIME}COPY . .\nCMD [{command}]"
+    assert found(text, *OLD_DRIVER, files={"app/main.py": COMPILES}) == ["missing-compiler app/main.py:2"]
+
+
+PROJECT = """[project]
+dependencies = ["opencv-python==4.10.0.84", "six==1.16.0"]
+[dependency-groups]
+gpu = ["torch==2.5.1"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("commands", "expected"),
+    [
+        ("uv sync --no-install-package opencv-python", "six1.16.0"),
+        ("uv sync --no-install-package opencv-python --group gpu", "six1.16.0 torch2.5.1 triton3.1.0"),
+        ("poetry install --only main", "opencv-python4.10.0.84 six1.16.0"),
+        ("uv pip install --system -r r.txt --override c.txt", "numpy1.26.4 pandas1.5.3"),
+        ("UV_EXCLUDE=c.txt uv pip install --system -r r.txt", "pandas1.5.3"),
+        ("PIP_CONSTRAINT=c.txt pip install numpy", "numpy1.26.4"),
+        ("python -c \"open('r.txt', 'w').write('')\" && pip install -r r.txt six==1.16.0", "six1.16.0"),
+        ("python edit.py && pip install -r r.txt six==1.16.0", "six1.16.0"),
+        ("python -c 'print(1)' && pip install -r r.txt", "numpy2.0.2 pandas1.5.3"),
+        ("pip install ultralytics==8.3.40", "opencv-python ultralytics8.3.40"),
+        ("pip install ultralytics==8.3.40 && pip uninstall -y opencv-python", "ultralytics8.3.40"),
+    ],
+)
+def test_what_changes_the_packages_of_an_install(packages, commands, expected):
+    files = {"pyproject.toml": PROJECT, "r.txt": CLASH.replace(" ", "\n"), "c.txt": "numpy==1.26.4"}
+    files["edit.py"] = "import pathlib\npathlib.Path('r.txt').write_text('')"
+    assert packages(f"{SLIM}COPY . .\nRUN {commands}", files=files) == expected
+
+
+def test_a_mount_brings_wheels_or_a_toolkit(found):
+    wheels = f"FROM python:3.11 AS w\nRUN pip wheel -w /w {CLASH}\n{SLIM}"
+    assert found(f"{wheels}RUN --mount=from=w,source=/w,target=/x pip install /x/*.whl") == ["numpy-abi Dockerfile:2"]
+    toolkit = "--mount=from=nvidia/cuda:12.4.1-devel-ubuntu22.04,source=/usr/local/cuda,target=/usr/local/cuda"
+    assert not [one for one in found(RUNTIME + FLASH.replace("RUN", f"RUN {toolkit}")) if "source-build" in one]
+
+
+def test_a_framework_that_is_locked_twice_may_be_the_one_for_the_gpu(found):
+    entry = '[[package]]\nname = "{}"\nversion = "{}"\npython-versions = "*"\ngroups = ["main"]\n'
+    pins = [("onnxruntime", "1.22.0"), ("torch", "2.7.1+cpu"), ("torch", "2.7.1+cu126")]
+    files = {"poetry.lock": "".join(entry.format(*pin) for pin in pins)}
+    assert found(f"{SLIM}COPY . .\nRUN poetry install -E cuda", *OLD_DRIVER, files=files) == []
+
+
+@pytest.mark.parametrize("gpu", ["RTX4090", "RTX 4090"])
+def test_cuda_compat_serves_no_geforce(found, gpu):
+    flags = ("--driver", "550", "--gpu", gpu)
+    assert found("FROM nvcr.io/nvidia/pytorch:25.10-py3", *flags) == ["driver-too-old Dockerfile:1"]
+
+
 def test_build_arguments_and_the_target_stage(packages, doctor):
     text = "FROM python:3.11 AS train\nARG V=1.0\nRUN pip install a==$V\nFROM python:3.11\nRUN pip install b==1.0"
     assert packages(text, "--target", "train", "--build-arg", "V=2.0") == "a2.0"

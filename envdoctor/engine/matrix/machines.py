@@ -53,7 +53,7 @@ def _driver_version(text: str) -> str:
 
 
 def _device(text: str) -> Device:
-    name = text.strip()
+    name = re.sub(r"(?i)(?<=[rg]tx)(?=\d)", " ", text.strip())  # as the driver spells it
     code = re.fullmatch(r"(?:(?:sm|compute)[_-]?)([1-9]\d?)(\d)[af]?|([1-9]\d?)\.(\d)", name.lower(), re.ASCII)
     if code and 3 <= int(code[1] or code[3]) < 30:
         return Device(capability=f"{code[1] or code[3]}.{code[2] or code[4]}")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 
 from envdoctor.data.cuda import cuda_release
 from envdoctor.data.images import BaseImage, accepted_branches, start_condition
@@ -27,6 +29,7 @@ from envdoctor.specs.versions import numbers
 from envdoctor.util.text import listed, unique
 
 _TOOLS = {"cc": ("gcc", "cc", "clang"), "c++": ("g++", "c++", "clang++"), "Python.h": ("Python.h",)}
+_SERVERS = {"uvicorn", "gunicorn", "hypercorn"}
 # Variables whose values checks read. Any other may hold a secret, so it is not kept.
 _KEPT = ("NVIDIA_", "CUDA_", "TORCH", "TRITON_", "VLLM_USE_", "HSA_", "NVCC_", "DS_")
 
@@ -91,8 +94,13 @@ def _main_prefix(stage: Stage, python: str | None) -> str:
 def _program(stage: Stage) -> str | None:
     """Return the script that ENTRYPOINT and CMD give to Python or to a launcher, if it comes from the build context."""
     words = " ".join([*stage.entry_point, *stage.command]).split()
-    script = next((word for word in words if word.endswith(".py")), None)
-    text = stage.files.find(posixpath.normpath(posixpath.join(stage.folder, script))) if script else None
+    scripts = [word for word in words if word.endswith(".py")]
+    for before, word in pairwise(words):  # `python -m app.train`, `uvicorn app.main:app`
+        if before == "-m" or (re.fullmatch(r"[\w.]+:[A-Za-z_]\w*", word) and _SERVERS & set(words)):
+            module = word.partition(":")[0].replace(".", "/")
+            scripts += (f"{module}.py", f"{module}/__main__.py")
+    texts = (stage.files.find(posixpath.normpath(posixpath.join(stage.folder, script))) for script in scripts)
+    text = next(filter(None, texts), None)
     return text.start.path if text and text.start.path.endswith(".py") else None
 
 

@@ -13,12 +13,14 @@ from envdoctor.data.frameworks import torch_family
 from envdoctor.model.location import Location
 from envdoctor.model.packages import Package
 from envdoctor.model.project import PackageIndex, ProjectFormat, ProjectRequirement
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.parsers.dockerfile.builds import (
     is_built_from_source,
     note_builds,
     note_missing_wheels,
     note_project_build,
 )
+from envdoctor.parsers.dockerfile.files import Text
 from envdoctor.parsers.dockerfile.packages import install
 from envdoctor.parsers.dockerfile.stage import NOT_NAMED, NOT_READ, Entry, Environment, Step
 from envdoctor.parsers.listings.conda import package_of_spec
@@ -29,6 +31,7 @@ from envdoctor.parsers.listings.platforms import Platform
 from envdoctor.parsers.listings.requirements import archive_package, points_to_location, public_url
 from envdoctor.parsers.listings.resolutions import TargetEnvironment
 from envdoctor.parsers.project import read_project_file
+from envdoctor.parsers.project.locks import entry_lines
 from envdoctor.parsers.shell import UNKNOWN
 from envdoctor.specs.markers import evaluate
 from envdoctor.specs.versions import normalize
@@ -41,18 +44,15 @@ _WITH_VALUE = re.compile(
     r"(no|only)-binary|upgrade-(strategy|package)|trusted-host|timeout|default-timeout|retries|proxy|cert|cache-dir|"
     r"progress-bar|root-user-action|use-(feature|deprecated)|log|report|wheel-dir|torch-backend|index-strategy|extras?|"
     r"(no-|only-)?group|with|without|only|link-mode|prerelease|resolution|overrides?|exclude-newer|project|directory|"
+    r"excludes?|no-extra|"
     r"(no-install-|no-build-isolation-|reinstall-|refresh-)?package|name|channel|file|solver|exists-action|cwd|prompt)"
 )
 _LONG = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links", "-e": "editable"}
-_SAME = {"requirements": "requirement", "constraints": "constraint", "default-index": "index-url", "U": "upgrade"}
-_INDEX_VARIABLES = {
-    "pip": {"PIP_INDEX_URL": "index-url", "PIP_EXTRA_INDEX_URL": "extra-index-url", "PIP_FIND_LINKS": "find-links"},
-    "uv": {
-        **dict.fromkeys(("UV_INDEX_URL", "UV_DEFAULT_INDEX"), "index-url"),
-        **dict.fromkeys(("UV_EXTRA_INDEX_URL", "UV_INDEX"), "extra-index-url"),
-        "UV_FIND_LINKS": "find-links",
-    },
-}
+_SAME = {"default-index": "index-url", "index": "extra-index-url", "U": "upgrade", "E": "extra", "with": "group"}
+_SAME |= {f"{name}s": name for name in ("requirement", "constraint", "override", "exclude", "extra")}
+# The options that a variable such as PIP_INDEX_URL or UV_OVERRIDE also sets.
+_BY_VARIABLE = {"pip": ["index-url", "extra-index-url", "find-links", "constraint"]}
+_BY_VARIABLE["uv"] = [*_BY_VARIABLE["pip"], "default-index", "index", "override", "exclude"]
 _PROJECT_FILES: dict[str, ProjectFormat] = {
     "pyproject.toml": "pyproject",
     "setup.cfg": "setup.cfg",
@@ -95,9 +95,11 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
 
 def pip_install(step: Step, environment: Environment, arguments: Arguments, tool: str = "pip") -> None:
     """Follow `pip install`, `pip wheel` or `uv pip install`. The operands are those after the verb."""
-    variables = _INDEX_VARIABLES[tool].items()
-    options = [(kind, url) for name, kind in variables for url in (step.variables.known(name) or "").split()]
-    options += [("extra-index-url" if name == "index" else name, value) for name, value in arguments.options]
+    options = [
+        (_SAME.get(name, name), value)
+        for name in _BY_VARIABLE[tool]
+        for value in (step.variables.known(f"{tool}_{name}".upper().replace("-", "_")) or "").split()
+    ] + arguments.options
     lines, indexes = list[ProjectRequirement](), list[PackageIndex]()
     for word in (*arguments.operands, *arguments.values("editable")):
         _read_operand(step, environment, word, lines, indexes)
@@ -109,6 +111,11 @@ def pip_install(step: Step, environment: Environment, arguments: Arguments, tool
             more, theirs = read_file(step, value, "pyproject" if value.endswith(".toml") else "requirements")
             lines += (replace(line, kind="constraint") if name == "constraint" else line for line in more)
             indexes += theirs
+    for name, value in options:
+        if name in ("override", "exclude"):  # uv's files, which replace or drop what is asked of a package
+            given = {line.name: line for line in read_file(step, value, "requirements")[0]}
+            lines = [given.get(line.name, line) for line in lines if name == "override" or line.name not in given]
+            arguments.options.append(("no-deps", ""))  # the packages' own requirements no longer hold
     if backend := arguments.value("torch-backend") or (tool == "uv" and step.variables.known("UV_TORCH_BACKEND")):
         family = torch_family()  # a build sees no GPU, so `auto` takes the CPU's wheels
         url = family.index_of("cpu" if backend == "auto" else backend)
@@ -152,8 +159,10 @@ def conda_install(step: Step, environment: Environment, arguments: Arguments) ->
     return [entry.package.name for entry in wanted]
 
 
-def install_project(step: Step, environment: Environment, lock_name: str, extras: Sequence[str] | None) -> None:
-    """Follow `uv sync`, `poetry install` and their like. `extras` is `None` for all of them."""
+def install_project(step: Step, environment: Environment, lock_name: str, arguments: Arguments) -> None:
+    """Follow `uv sync`, `poetry install` and their like."""
+    parts = [normalize(name) for text in arguments.values("extra", "group") for name in re.split("[ ,]", text)]
+    left_out = set(map(normalize, arguments.values("no-install-package")))
     text = step.stage.files.find(step.absolute(lock_name))
     here = TargetEnvironment(Platform("linux", step.machine), environment.python)
     try:
@@ -162,26 +171,32 @@ def install_project(step: Step, environment: Environment, lock_name: str, extras
         step.cannot_follow(NOT_READ, f"{lock_name}, since {error}", essential=True)
         return
     if text is None or lock is None:
-        lines, indexes = read_file(step, "pyproject.toml", "pyproject", extras or ())
-        _install(step, environment, lines, indexes, Arguments([], []))
-        return
+        lines, indexes = read_file(step, "pyproject.toml", "pyproject", parts)
+        _install(step, environment, [one for one in lines if one.name not in left_out], indexes, Arguments([], []))
+    else:
+        entries = [entry for entry in _locked(text, lock.snapshot, parts) if entry.package.key not in left_out]
+        changed = [entry for entry in entries if environment.entries.get(entry.package.key) != entry]
+        install(environment, entries, step.location(), {}, upgrade=True, dependencies=False)
+        note_builds(step, changed)
+        for skipped in lock.snapshot.skipped:
+            step.skip(skipped.reason)
+    if arguments.has("all-extras", "all-groups") or UNKNOWN in "".join([*parts, *left_out]):
+        step.skip("what the extras and groups of these commands add was not checked")
+        step.may_change(environment)
+
+
+def _locked(text: Text, lock: Snapshot, parts: Sequence[str]) -> list[Entry]:
+    """Return the packages of a plain install, and those of the named extras and groups."""
     # A lock is resolved for each extra alone. One that has no resolution of its own changes nothing.
-    resolutions = sorted(lock.snapshot.resolutions, key=lambda one: one.selection)
-    chosen = [one.name for one in resolutions if one.selection.removeprefix("extra:") in ("", *(extras or ()))]
-    starts = {normalize(found[1]): found.start() for found in re.finditer(r'(?m)^name = "(.+)"$', text.content)}
+    resolutions = sorted(lock.resolutions, key=lambda one: one.selection)
+    chosen = [one.name for one in resolutions if one.selection.partition(":")[2] in ("", *parts)]
+    line_of = entry_lines(text.content)
     entries = {}
     for name in chosen:
-        for package in lock.snapshot.packages:
+        for package in lock.packages:
             if package.active and not package.editable and name in (package.applies or (name,)):
-                line = text.content.count("\n", 0, starts.get(package.key, 0)) + 1
-                entries[package.key] = Entry(replace(package, applies=()), Location(text.start.path, line))
-    for skipped in lock.snapshot.skipped:
-        step.skip(skipped.reason)
-    if extras is None:
-        step.skip("only the packages that no extra adds were checked")
-    before = dict(environment.entries)
-    new = install(environment, list(entries.values()), step.location(), {}, upgrade=True, dependencies=False)
-    note_builds(step, [entry for entry in new if before.get(entry.package.key) != entry], None)
+                entries[package.key] = Entry(replace(package, applies=()), Location(text.start.path, line_of(package)))
+    return list(entries.values())
 
 
 def read_file(
@@ -206,7 +221,7 @@ def read_file(
         return [], []
     for unread in file.unread:
         step.cannot_follow("these lines were not read", f"{placed(unread.location)} {unread.reason}")
-    lines = [line for line in file.requirements if line.group in (None, *extras, *(f"extra:{one}" for one in extras))]
+    lines = [line for line in file.requirements if line.group in (None, *extras)]
     if file.python and format == "environment.yml":
         lines.append(replace(file.python, conda=f"python {file.python.specifier}"))
     return [replace(line, location=placed(line.location)) for line in lines], list(file.indexes)

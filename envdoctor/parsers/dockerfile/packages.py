@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from envdoctor.data.history import package_history
+from envdoctor.data.images import desktop_dependency
 from envdoctor.data.wheels import usual_wheel
 from envdoctor.model.image import InstallStep
 from envdoctor.model.location import Location
@@ -46,6 +47,11 @@ def install(
                 constraint = None if moved.version else specifier or None
                 environment.entries[need.name] = Entry(replace(moved, constraint=constraint), entry.location)
                 names_here.add(need.name)
+    for entry in new if dependencies else ():
+        if (name := desktop_dependency(entry.package.key)) and name not in (*environment.entries, *names_here):
+            environment.entries[name] = Entry(Package(name), entry.location)
+            names_here.add(name)
+            kept.append(name)  # other packages may hold it back
     environment.entries.update((entry.package.key, entry) for entry in new)
     environment.steps += (InstallStep(location, tuple(sorted(names_here)), tuple(unknown), tuple(kept)),)
     return new

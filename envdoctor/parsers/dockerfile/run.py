@@ -20,7 +20,6 @@ from envdoctor.parsers.dockerfile.installers import (
 )
 from envdoctor.parsers.dockerfile.stage import NOT_FOLLOWED, SYSTEM, Environment, Step, Variables
 from envdoctor.parsers.shell import ASSIGNMENT, CONDAS, PYTHON, SHELLS, UNKNOWN, commands, expand, expand_value
-from envdoctor.specs.versions import normalize
 
 MAX_DEPTH = 6
 MAX_AHEAD = 4000  # characters
@@ -34,13 +33,15 @@ _HARMLESS = re.compile(
     r"chmod|chown|chgrp|ln|find|curl|wget|git(-lfs)?|gpg|(add-apt-repository|apt-(key|mark|cache))|(user|group)(add|mod|del)|"
     r"add(user|group)|update-.*|locale-gen|ldconfig|dpkg-reconfigure|debconf-.*|sha\d+sum|md5sum|unset|umask|ulimit|pwd|"
     r"date|uname|nproc|sleep|id|du|df|ssh-.*|(ch)?passwd|nvcc|npm|yarn|hf|huggingface-cli|jupyter|ccache|shopt|trap|sync|"
-    r"chsh|cargo|rustup|strip"
+    r"chsh|cargo|rustup|strip|arch|getent|basename|dirname|readlink|realpath|wc|seq|whoami|lsb_release|printenv|stat"
 )
-_CHANGES_FILES = ("sed", "perl", "patch", "tee", "mv", "cp", "tar", "unzip", "gunzip", "rsync", "pip-compile")
+_COPIES = ("mv", "cp", "rsync", "install", "tar", "unzip")
+_CHANGES_FILES = (*_COPIES, "sed", "perl", "patch", "tee", "gunzip", "pip-compile")
 _SYSTEM_PLACE = re.compile(r"/(usr|lib\w*|bin|opt/conda)(/|$)(?!src|share|local/src)|/$")
-_INSTALLER = re.compile(
-    r"(install|setup|launch|prepare)[\w-]*\.py$|^mim$"
-)  # other Python programs are taken to install nothing
+# Other Python programs are taken to install nothing.
+_INSTALLER = re.compile(r"(install|setup|launch|prepare)[\w-]*\.py$|^mim$")
+_CALLS_INSTALLER = re.compile(r"\b(pip3?|uv|conda|apt-get)\b[^\n]{0,40}\binstall\b")
+_WRITES = re.compile(r"""\.write(_text|lines)?\(|inplace=True""")
 _BRINGS_TOOLS = re.compile(r"g(cc|xx)|clang|compiler|nvcc|^cuda(-toolkit|toolkit-dev)?$|triton")
 
 
@@ -212,8 +213,21 @@ def _python(step: Step, program: str, words: list[str]) -> None:
             pip_install(step, environment, Arguments([], [f"./{folder}" if folder[0] != "/" else folder]))
         else:
             note_project_build(step, folder, environment)
-    elif _INSTALLER.search(script):
-        step.cannot_follow(NOT_FOLLOWED, posixpath.basename(script), system=True)
+    else:
+        _python_program(step, script, words)
+
+
+def _python_program(step: Step, script: str, words: list[str]) -> None:
+    """Forget what a script, or the code after `-c` or in a here-document, may change."""
+    file = step.stage.files.find(step.absolute(script)) if script.endswith(".py") else None
+    documents = "".join(document.text for document in step.instruction.documents if script in ("", "-"))
+    code = file.content if file else "".join(words[1:2]) if script == "-c" else documents
+    if _INSTALLER.search(script) or (not file and _CALLS_INSTALLER.search(code)):
+        step.cannot_follow(NOT_FOLLOWED, posixpath.basename(script) if len(script) > 2 else "python", system=True)
+    elif _WRITES.search(code):
+        named = re.findall(r"[\w./*-]*(?:\.txt|\.toml|\.ya?ml|\.lock|setup\.py)\b", " ".join([code, *words[1:]]))
+        for name in {posixpath.basename(path) for path in named[:MAX_COMMANDS]}:
+            step.stage.files = step.stage.files.adding(f"*{name}", None)
 
 
 def _pip(step: Step, environment: Environment, arguments: Arguments, tool: str) -> None:
@@ -271,6 +285,7 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
     is_there = not on_path.system_headers or tool != "uv"
     python = found[0] if found else on_path.python if is_there else None
     base = replace(on_path, system_headers=on_path.system_headers and tool != "uv", made_by_uv=tool == "uv")
+    is_whole = not arguments.has("only-group", "only-dev", "package") and arguments.value("only") in (None, "main")
     if tool == "virtualenv" or verb == "venv":
         _make_environment(step, arguments if tool == "virtualenv" else rest, python, base)
     elif tool == "uv" and verb == "pip":
@@ -283,11 +298,10 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
             otherwise = local if local in stage.environments else _prefix_of(step, "python")
             prefix = variables.known("VIRTUAL_ENV") or otherwise
         _pip(step, stage.environment(prefix), rest, "uv")
-    elif verb in ("sync", "install") and step.certain and not arguments.has("only-group", "only", "package"):
+    elif verb in ("sync", "install") and step.certain and is_whole:
         prefix = step.absolute(variables.known("UV_PROJECT_ENVIRONMENT") or ".venv")
         environment = stage.environments.setdefault(prefix, Environment(python, made_by_uv=tool == "uv"))
-        extras = [normalize(name) for text in arguments.values("extra", "extras", "E") for name in text.split()]
-        install_project(step, environment, _LOCKS[tool], None if arguments.has("all-extras") else extras)
+        install_project(step, environment, _LOCKS[tool], arguments)
     elif verb in ("sync", "install", "add", "remove", "update"):
         step.cannot_follow(NOT_FOLLOWED, f"{tool} {verb}")
     elif verb == "python" and SYSTEM in stage.environments:  # it may become the `python3` on PATH
@@ -355,7 +369,7 @@ def _change_files(step: Step, program: str, words: list[str]) -> None:
     stage, operands = step.stage, [word for word in words if word and not word.startswith("-")]
     if program in ("sed", "perl") and not any(re.match(r"-\w*i|--in-place", word) for word in words):
         return
-    if program in ("cp", "mv", "rsync", "tar", "unzip"):
+    if program in _COPIES:
         unpacked = program in ("tar", "unzip")
         operands = [step.folder if len(operands) < 2 else operands[-1]] if unpacked else operands[-1:]
         if any(touches_system(step.absolute(path)) for path in operands):

@@ -126,7 +126,7 @@ class Builder:
 
     def _run(self, step: Step, number: int) -> None:
         stage, instruction = step.stage, step.instruction
-        before = len(stage.files.copies)
+        before, lent = len(stage.files.copies), set[str]()
         for text in (expand_value(text, step.variables, ()) for name, text in instruction.flags if name == "mount"):
             mount = dict(part.partition("=")[::2] for part in text.split(","))
             place = mount.get("target") or mount.get("dst") or mount.get("destination")
@@ -135,6 +135,11 @@ class Builder:
                 other = self._earlier(mount.get("from", ""), number)
                 origin = (other.files, source) if other else None if "from" in mount else source
                 stage.files = stage.files.adding(step.absolute(place), origin)
+                if other and (wheels := other.environments.get(source)) and wheels.is_wheelhouse:
+                    stage.environments[step.absolute(place)] = wheels.copy()
+                    lent.add(step.absolute(place))
+                elif "from" in mount and touches_system(step.absolute(place)) and not source.endswith(("/uv", "/uvx")):
+                    stage.lacks &= other.lacks if other else frozenset()
         mounted = len(stage.files.copies)
         script = instruction.text + "\n" + "".join(f"{one.text}{one.name}\n" for one in instruction.documents)
         if instruction.documents and re.fullmatch(
@@ -151,6 +156,7 @@ class Builder:
             run_program(step, [*stage.shell, script])
         copies = stage.files.copies
         stage.files = stage.files._replace(copies=copies[:before] + copies[mounted:])
+        stage.environments = {prefix: one for prefix, one in stage.environments.items() if prefix not in lent}
 
     def _copy(self, step: Step, words: list[str], number: int) -> None:
         stage, context, (*sources, last) = step.stage, self._files.context, words

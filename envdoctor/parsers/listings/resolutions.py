@@ -202,15 +202,16 @@ def select_by_markers(entries: Iterable[tuple[Package, str | None]], target: Tar
 
 
 def unambiguous(packages: Iterable[Package], unknown: Iterable[str] = ()) -> Installed:
-    """Return the packages that have one version. Those with several are unknown."""
+    """Return the packages. One that has several versions is there, in an unknown one of them."""
     copies: dict[str, list[Package]] = {}
     for package in packages:
         copies.setdefault(package.key, []).append(package)
     sure, ambiguous = [], [name for name in unknown if name not in copies]
     for name, found in copies.items():
         active = [package for package in found if package.active]
-        if len({package.version for package in active} - {None}) > 1:
+        if len(versions := sorted({package.version for package in active if package.version})) > 1:
             ambiguous.append(name)
+            sure.append(Package(name, constraint=f"=={'|'.join(versions)}"))  # no range that a check could read
         else:
             sure += [package for package in found if package.version] or [reduce(narrowed, found)]
     return Installed(sure, ambiguous)

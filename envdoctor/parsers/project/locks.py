@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import parse_qsl, urlsplit
 
 from envdoctor.model.location import Location
@@ -42,23 +42,33 @@ def read_project_lock(path: str, tool: ProjectTool, source: str, here: TargetEnv
     if lock is None:
         return ProjectFile(path, "lock", tool)
     groups = {resolution.name: resolution.selection for resolution in lock.snapshot.resolutions}
+    line_of = entry_lines(source)
+    requirements = [
+        _locked(package, Location(path, line_of(package)), min(groups[name] for name in package.applies or groups))
+        for package in lock.snapshot.packages
+        # The version of a folder changes with its source, so a lock does not pin it.
+        if package.active and package.version and not package.editable and package.key != "python"
+    ]
+    unread = tuple(
+        Unread(Location(path), f"was not read in full: {skipped.reason}") for skipped in lock.snapshot.skipped
+    )
+    return ProjectFile(path, "lock", tool, tuple(requirements), unread=unread)
+
+
+def entry_lines(source: str) -> Callable[[Package], int | None]:
+    """Return a function that finds the line at which a package's entry starts."""
     lines = source.split("\n")
     starts: dict[str, list[int]] = {}
     for number, line in enumerate(lines, 1):
         if found := _ENTRY.match(line):
             starts.setdefault(normalize(found[found.lastindex or 0]), []).append(number)
-    requirements = []
-    for package in lock.snapshot.packages:
-        # The version of a folder changes with its source, so a lock does not pin it.
-        if package.active and package.version and not package.editable and package.key != "python":
-            numbers = starts.get(normalize(package.name), [])
-            own = (n for n in numbers if package.version in "".join(lines[n - 1 : n + 1]))
-            location = Location(path, next(own, numbers[0] if numbers else None))
-            requirements.append(_locked(package, location, min(groups[name] for name in package.applies or groups)))
-    unread = tuple(
-        Unread(Location(path), f"was not read in full: {skipped.reason}") for skipped in lock.snapshot.skipped
-    )
-    return ProjectFile(path, "lock", tool, tuple(requirements), unread=unread)
+
+    def line_of(package: Package) -> int | None:
+        numbers = starts.get(normalize(package.name), [])
+        own = (n for n in numbers if (package.version or "") in "".join(lines[n - 1 : n + 1]))
+        return next(own, numbers[0] if numbers else None)
+
+    return line_of
 
 
 def _locked(package: Package, location: Location, group: str) -> ProjectRequirement:

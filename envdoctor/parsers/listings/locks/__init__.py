@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envdoctor.model.findings import Skipped
@@ -33,6 +34,10 @@ MAX_DAMAGED = 100  # entries of a TOML file that are searched for their valid pa
 _TOML_ENTRY = re.compile(r"^[ \t]*\[\[(?:packages?|distribution)\]\]", re.MULTILINE)
 _TOML_PART = re.compile(r"^(?=[ \t]*\[(?:\[(?:packages?|distribution)\]|metadata|extras)\])", re.MULTILINE)
 _TOML_HEAD = re.compile(r"^(?:lock-)?version = ", re.MULTILINE)
+# A file's folder, hash, size and date are most of a lock's text, and slow to parse.
+_FILE_DETAILS = re.compile(
+    r'(?<=\n    \{ url = ")https://[^"\n]*/|, hash = "\w+:\w+"(?:, size = \d+)?(?:, upload.time = "[^"\n]*")?'
+)
 _JSON_START = re.compile(r'\{\s*"(?:_meta|default)"\s*:\s*\{')
 _JSON_ENTRY_END = re.compile(r'"\s*\}(?=,\s*"[^"]{1,200}"\s*:\s*\{)')
 _YAML_RECORD = re.compile(r"^ *(?:- (?:conda|pypi|conda_source|kind)|(?:- )?manager): \S", re.MULTILINE)
@@ -46,6 +51,7 @@ class Lock(NamedTuple):
     alone: bool  # the text holds nothing else
 
 
+@lru_cache(maxsize=2)  # each stage of a Dockerfile may install from one lock
 def read_lock(text: str, here: TargetEnvironment | None = None) -> Lock | None:
     """Return the resolutions of a lock file: for the machine `here`, or for every common one."""
     formats: Sequence[_Format]
@@ -77,7 +83,7 @@ def read_lock(text: str, here: TargetEnvironment | None = None) -> Lock | None:
 
 def _toml(text: str) -> tuple[Table, bool, bool]:
     try:
-        return parse_toml(text), True, False
+        return parse_toml(_FILE_DETAILS.sub("", text)), True, False
     except ValueError:
         pass
     head, *parts = _TOML_PART.split(text)
