@@ -43,6 +43,11 @@ class Script:
     cell_starts: tuple[int, ...] = ()  # of a notebook
     essential: bool = False  # the user asked about it
 
+    def place_of(self, line: int) -> tuple[int, int]:
+        """Return a line's cell, which is 0 outside a notebook, and its number in that."""
+        cell = bisect_right(self.cell_starts, line)
+        return cell, line - self.cell_starts[cell - 1] + 1 if cell else line
+
 
 class ImportAnalysis:
     def __init__(self, runtime: Runtime) -> None:
@@ -222,9 +227,9 @@ class ImportAnalysis:
         return replace(self._in_its_cell(fault), roots=tuple(dict.fromkeys(roots)), shadowed_copy_has_name=has_name)
 
     def _in_its_cell(self, fault: ImportFault) -> ImportFault:
-        starts = next((script.cell_starts for script in self.programs.values() if script.path == fault.path), ())
-        cell = bisect_right(starts, fault.line)
-        return replace(fault, cell=cell, line=fault.line - starts[cell - 1] + 1) if cell else fault
+        places = (script.place_of(fault.line) for script in self.programs.values() if script.path == fault.path)
+        cell, line = next(places, (0, 0))
+        return replace(fault, cell=cell, line=line) if cell else fault
 
     def _note(self, module: Module, root: BrokenRoot) -> None:
         script = self.programs.get(module)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import field
 from typing import Literal, NamedTuple
@@ -21,6 +22,7 @@ class Spec(NamedTuple):
 
 
 OPAQUE = Spec("opaque")
+_BINARY = re.compile(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$")
 
 
 @frozen
@@ -51,6 +53,9 @@ class Runtime:
 
     def recorded_size(self, path: str) -> int | None:
         return self.claim_of(path)[1]
+
+    def binaries_of(self, owner: str | None) -> list[str]:
+        return list(filter(_BINARY.search, self.files_of(owner or "")))
 
     def read(self, path: str, limit: int = MAX_READ) -> bytes | None:
         """Return the start of a file, or `None` if it cannot be read."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from envdoctor.data.history import package_history
 from envdoctor.model.imports import STDLIB
 from envdoctor.pyanalysis.finder import any_file_has
@@ -23,11 +21,8 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
         return False
     files = runtime.files_of(owner)
 
-    def ending(*suffixes: str) -> Iterator[str]:
-        return (path for path in files if path.endswith(suffixes) and "/tests/" not in path)
-
     def occurs_in(suffix: str) -> bool:
-        texts = map(runtime.read, ending(suffix))
+        texts = (runtime.read(path) for path in files if path.endswith(suffix) and "/tests/" not in path)
         return any(text is None or has_word(text, name) for text in texts)
 
     if not files or occurs_in(".pyi"):  # that settles most names of compiled code, without loading the history
@@ -37,4 +32,4 @@ def left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
     if known is None or not known.suggests_absence(version) or occurs_in(".py"):
         return False
     # Linkers share the ends of strings, and Cython packs them together, so in a binary any occurrence counts.
-    return not any_file_has(runtime.view, ending(".so", ".pyd", ".dll", ".dylib"), name.encode())
+    return not any_file_has(runtime.view, runtime.binaries_of(owner), name.encode())

@@ -69,6 +69,20 @@ def last_name(node: ast.AST | None) -> str:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
 
 
+def called_name(node: ast.AST) -> str:
+    """Return the last name of a decorator or a context manager, with or without its arguments."""
+    return last_name(node.func if isinstance(node, ast.Call) else node)
+
+
+def declared(node: ast.AST, *kinds: type[ast.Global | ast.Nonlocal]) -> frozenset[str]:
+    """Return the names of these statements in a function, and in those inside it."""
+    statements = [node]
+    for one in statements:  # it grows
+        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+            statements += getattr(one, part, ())
+    return frozenset(name for one in statements if isinstance(one, kinds) for name in one.names)
+
+
 def uses_name(node: ast.AST, *names: str) -> bool:
     return any(last_name(one) in names for one in ast.walk(node))
 

@@ -24,7 +24,7 @@ from envdoctor.pyanalysis.hooks import lazy_modules, numpy
 from envdoctor.pyanalysis.imports import IMPORT_FUNCTIONS, IMPORTERS, ImportingFrame
 from envdoctor.pyanalysis.modules import Edge, Export, Failures, Module, Namespace, Raised
 from envdoctor.pyanalysis.scan.top_level import LOADER
-from envdoctor.pyanalysis.syntax import FunctionNode, bindings, is_generator, last_name, parse, uses_name
+from envdoctor.pyanalysis.syntax import FunctionNode, bindings, declared, is_generator, last_name, parse, uses_name
 from envdoctor.pyanalysis.unsupported import too_new
 from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
@@ -330,7 +330,7 @@ class ModuleFrame(ImportingFrame):
     def define_function(self, node: FunctionNode) -> Value:
         """Methods are never called here, and keeping their trees would take most of our memory."""
         if self.depth:
-            self.shared |= {name for one in ast.walk(node) if isinstance(one, ast.Nonlocal) for name in one.names}
+            self.shared |= declared(node, ast.Nonlocal)
         function = super().define_function(node)
         if isinstance(function, Closure) and node.col_offset == 0 and node.lineno in self.module.unparsed:
             return Closure(partial(_parse_function, self.module, node.lineno), self)

@@ -14,15 +14,15 @@ from envdoctor.model.packages import Place
 from envdoctor.probes.calls import call_setting, probe_calls
 from envdoctor.probes.context import Context
 from envdoctor.probes.imports.ownership import Ownership
-from envdoctor.probes.imports.pins import unmet_requirements
 from envdoctor.probes.imports.programs import Program, add_program, locate_program
 from envdoctor.probes.imports.roots import add_packages, add_project
 from envdoctor.probes.packages.editables import pointers_of
+from envdoctor.probes.packages.inventory import Inventory
 from envdoctor.pyanalysis.analysis import ImportAnalysis
 from envdoctor.pyanalysis.finder import Finder, Runtime
 from envdoctor.pyanalysis.outcome import Outcome
 from envdoctor.pyanalysis.shadows import find_shadows
-from envdoctor.specs.versions import numbers
+from envdoctor.specs.versions import numbers, satisfies
 from envdoctor.util.recursion import run_deep
 
 RECURSION_LIMIT = 6000  # each level of imports takes us up to twenty frames
@@ -108,7 +108,18 @@ def _runtime(context: Context, first: str | None, damage: Sequence[FileFault]) -
         hooked=frozenset(hooked),
         summary_of=context.records.summary,
         version_of=lambda key: found.package.python_version if (found := context.inventory.get(key)) else None,
-        broken_pins=unmet_requirements(context.inventory),
+        broken_pins=_unmet_requirements(context.inventory),
         damaged=frozenset(name for fault in damage for name in (fault.package, fault.other) if name),
     )
     return runtime, ownership
+
+
+def _unmet_requirements(inventory: Inventory) -> dict[str, list[str]]:
+    """Return each package's dependencies that are outside its range, whatever the markers say. It proves nothing."""
+    unmet: dict[str, list[str]] = {}
+    for package in inventory.packages:
+        for wanted in package.requirements if package.active else ():
+            installed = inventory.get(wanted.name) if wanted.specifier and not wanted.optional else None
+            if installed and satisfies(installed.package.python_version, wanted.specifier) is False:
+                unmet.setdefault(package.key, []).append(wanted.name)
+    return unmet

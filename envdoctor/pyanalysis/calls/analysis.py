@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import ast
-from bisect import bisect_right
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 from envdoctor.data.needs import NeedRow
 from envdoctor.model.calls import CallCondition, CallFault, CallStep
@@ -14,8 +13,9 @@ from envdoctor.model.needs import CallFacts, Need
 from envdoctor.pyanalysis.analysis import Script
 from envdoctor.pyanalysis.calls.failures import MAX_DOUBT, Demand, Failure
 from envdoctor.pyanalysis.calls.needs import Needs
-from envdoctor.pyanalysis.calls.walker import ProjectTooLarge, Walker
+from envdoctor.pyanalysis.calls.walker import Walker
 from envdoctor.pyanalysis.evaluator.frames import Failed
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
@@ -46,72 +46,58 @@ def find_call_faults(
             sure[module] = walker.run_program(module)
         if owners := walker.follow_postponed():
             skip(f"some calls inside {listed(owners)} were not followed: there are too many")
-    except (ProjectTooLarge, RecursionError):
+    except (BudgetExceeded, RecursionError):
         unread = [script.label for module, script in programs.items() if module not in sure]
         skip(f"the calls of {listed(unread) if unread else 'the project'} were not all followed: there are too many")
-    return CallFacts(tuple(_faults(walker, programs, sure)), tuple(_needs(walker, programs, sure)))
+    records = _Records(walker, programs, sure)
+    return CallFacts(tuple(records.faults()), tuple(records.needs()))
 
 
-def _faults(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Module, Failed]) -> Iterator[CallFault]:
-    """Yield each fault once, with the likeliest route to it."""
+class _Records(NamedTuple):
+    """Gives each fault and each need once, with the likeliest route to it."""
 
-    def is_sure(failure: Failure, route: Route) -> bool:
-        return failure in sure.get((*route.calls, failure.site)[0].module, ())
+    walker: Walker
+    programs: Mapping[Module, Script]
+    sure: Mapping[Module, Failed]
 
-    def rank(item: tuple[Failure, Route]) -> tuple[bool, int, int]:
-        return not is_sure(*item), item[1].doubt, len(item[1].conditions)
-
-    step = partial(_step, walker, programs)
-    seen: set[Failure] = set()
-    for failure, route in sorted(walker.found, key=rank):
-        certain = is_sure(failure, route)
-        if (
-            failure not in seen
-            and route.lets_out(failure.exception)
-            and (certain or _is_likely(walker, failure, route))
-        ):
-            seen.add(failure)
-            conditions = tuple(CallCondition(one.kind, _subject_of(one), step(one.site)) for one in route.conditions)
-            yield replace(
-                failure.fault,
-                chain=tuple(map(step, (*route.calls, failure.site))),
-                conditions=() if certain else conditions or (CallCondition("uncaught"),),
-            )
-
-
-def _needs(walker: Walker, programs: Mapping[Module, Script], sure: Mapping[Module, Failed]) -> Iterator[Need]:
-    """Yield each need once, with the likeliest route to it."""
-
-    def is_sure(demand: Demand, route: Route) -> bool:
-        return demand in sure.get((*route.calls, demand.site)[0].module, ())
-
-    def rank(item: tuple[Demand, Route]) -> tuple[bool, int]:
-        return not is_sure(*item), sum(one.kind != "gpu" for one in item[1].conditions)
-
-    step = partial(_step, walker, programs)
-    seen: set[Demand] = set()
-    for demand, route in sorted(walker.needs.worth_reporting(walker.project_sources()), key=rank):
-        conditions = [CallCondition(one.kind, _subject_of(one), step(one.site)) for one in route.conditions]
-        certain = is_sure(demand, route)
-        if demand in seen or (route.quiet and not certain and not any("gpu" in one.kind for one in conditions)):
-            continue
-        seen.add(demand)
-        conditions = [] if certain else conditions or [CallCondition("uncaught")]
-        if not all(map(route.lets_out, _OTHER_EXCEPTIONS)):
-            conditions.append(CallCondition("uncaught"))
-        yield replace(
-            demand.need,
-            chain=tuple(map(step, (*route.calls, demand.site))),
-            conditions=unique([*conditions, *demand.need.conditions]),
-            sets=walker.needs.variables,
+    def faults(self) -> Iterator[CallFault]:
+        seen: set[Failure] = set()
+        ranked = sorted(
+            self.walker.found, key=lambda one: (not self._is_sure(*one), one[1].doubt, len(one[1].conditions))
         )
+        for failure, route in ranked:
+            is_likely = self._is_sure(failure, route) or _is_likely(self.walker, failure, route)
+            if failure not in seen and is_likely and route.lets_out(failure.exception):
+                seen.add(failure)
+                yield replace(failure.fault, chain=self._chain(failure, route), conditions=self._when(failure, route))
 
+    def needs(self) -> Iterator[Need]:
+        def rank(item: tuple[Demand, Route]) -> tuple[bool, int]:
+            return not self._is_sure(*item), sum(one.kind != "gpu" for one in item[1].conditions)
 
-def _step(walker: Walker, programs: Mapping[Module, Script], site: Site) -> CallStep:
-    starts = programs[site.module].cell_starts if site.module in programs else ()
-    cell = bisect_right(starts, site.line)
-    line = site.line - starts[cell - 1] + 1 if cell else site.line
-    return CallStep(site.module.spec.path, line, site.function, walker.is_project(site.module), cell)
+        needs, seen = self.walker.needs, set[Demand]()
+        for demand, route in sorted(needs.worth_reporting(self.walker.project_sources()), key=rank):
+            when = self._when(demand, route)
+            if demand in seen or (route.quiet and when and not any("gpu" in one.kind for one in when)):
+                continue
+            seen.add(demand)
+            when += () if all(map(route.lets_out, _OTHER_EXCEPTIONS)) else (CallCondition("uncaught"),)
+            when = unique([*when, *demand.need.conditions])
+            yield replace(demand.need, chain=self._chain(demand, route), conditions=when, sets=needs.variables)
+
+    def _is_sure(self, setback: Failure | Demand, route: Route) -> bool:
+        return setback in self.sure.get((*route.calls, setback.site)[0].module, ())
+
+    def _when(self, setback: Failure | Demand, route: Route) -> tuple[CallCondition, ...]:
+        conditions = (CallCondition(one.kind, _subject_of(one), self._step(one.site)) for one in route.conditions)
+        return () if self._is_sure(setback, route) else tuple(conditions) or (CallCondition("uncaught"),)
+
+    def _chain(self, setback: Failure | Demand, route: Route) -> tuple[CallStep, ...]:
+        return tuple(map(self._step, (*route.calls, setback.site)))
+
+    def _step(self, site: Site) -> CallStep:
+        cell, line = self.programs[site.module].place_of(site.line) if site.module in self.programs else (0, site.line)
+        return CallStep(site.module.spec.path, line, site.function, self.walker.is_project(site.module), cell)
 
 
 def _is_likely(walker: Walker, failure: Failure, route: Route) -> bool:

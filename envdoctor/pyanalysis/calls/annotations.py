@@ -10,7 +10,7 @@ from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Class, Foreign, Instance
-from envdoctor.pyanalysis.syntax import dotted_name, parse
+from envdoctor.pyanalysis.syntax import dotted_name, last_name, parse
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, join, options_of
 
 
@@ -33,7 +33,7 @@ def annotated(scope: Scope, annotation: ast.expr | None, receiver: Value = UNKNO
 
 
 def _subscripted(scope: Scope, annotation: ast.Subscript, receiver: Value) -> Value:
-    head = (dotted_name(annotation.value) or "").rpartition(".")[2]
+    head = last_name(annotation.value)
     parts = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
     if head in ("Optional", "Union"):
         values = [annotated(scope, part, receiver) for part in parts]

@@ -17,7 +17,7 @@ from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Function, Instance, Partial
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.evaluator.signatures import rejections
-from envdoctor.pyanalysis.syntax import dotted_name
+from envdoctor.pyanalysis.syntax import called_name, dotted_name
 from envdoctor.pyanalysis.values import ANY_ARGUMENTS, MISSING, Arguments, Value, options_of
 
 _IMPLICIT_METHODS = frozenset(
@@ -135,7 +135,7 @@ def _target_of(value: Value) -> Function | Class | None:
 
 
 def _is_marked(test: Function) -> bool:
-    return any("parametrize" not in ast.unparse(getattr(one, "func", one)) for one in test.node.decorator_list)
+    return any(called_name(one) != "parametrize" for one in test.node.decorator_list)
 
 
 def _parameters(function: Function) -> list[str]:

@@ -9,7 +9,7 @@ from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.calling import call
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Descriptor, Function, Overloads
-from envdoctor.pyanalysis.syntax import FunctionNode, dotted_name
+from envdoctor.pyanalysis.syntax import FunctionNode, called_name
 from envdoctor.pyanalysis.values import UNKNOWN, Arguments, Value, options_of
 
 _ACCESSORS = ("setter", "getter", "deleter")
@@ -24,7 +24,7 @@ def define_function(frame: Frame, node: FunctionNode) -> Value:
         frame.note_function(node)
     value: Value = function
     for decorator in reversed(node.decorator_list):
-        name = _last_name(decorator)
+        name = called_name(decorator)
         if name in _ACCESSORS:
             return frame.names.get(node.name, UNKNOWN)
         if name == "overload" and frame.scope.stub:
@@ -56,7 +56,7 @@ def define_class(frame: Frame, block: Block) -> Value:
     frame.walker.decorating.append(cls)
     try:
         for decorator in reversed(node.decorator_list):
-            if _last_name(decorator) not in call_tables().transparent_decorators:
+            if called_name(decorator) not in call_tables().transparent_decorators:
                 cls.open |= _apply(frame, decorator, cls) is not cls
     finally:
         frame.walker.decorating.pop()
@@ -67,9 +67,9 @@ def _decorate_function(frame: Frame, decorator: ast.expr, function: Function, va
     result = _apply(frame, decorator, value)
     if result is value or isinstance(result, Descriptor):
         return result
-    if isinstance(value, Descriptor) or "property" in _last_name(decorator):
+    if isinstance(value, Descriptor) or "property" in called_name(decorator):
         return UNKNOWN
-    if frame.in_project and _last_name(decorator) in call_tables().registering_decorators:
+    if frame.in_project and called_name(decorator) in call_tables().registering_decorators:
         frame.walker.callbacks.note(frame, function)
     is_function = all(isinstance(one, (Function, Decorated)) for one in options_of(result))
     return Decorated(function, result if is_function else UNKNOWN)
@@ -84,7 +84,3 @@ def _apply(frame: Frame, decorator: ast.expr, value: Value) -> Value:
     finally:
         frame.resolving = resolving
         frame.drop_mismatches()
-
-
-def _last_name(decorator: ast.expr) -> str:
-    return (dotted_name(decorator.func if isinstance(decorator, ast.Call) else decorator) or "").rpartition(".")[2]

@@ -19,6 +19,7 @@ from envdoctor.pyanalysis.evaluator.frames import Reader
 from envdoctor.pyanalysis.evaluator.operators import call_method, release_of
 from envdoctor.pyanalysis.hooks.versions import PARSERS
 from envdoctor.pyanalysis.modules import Module
+from envdoctor.pyanalysis.syntax import last_name
 from envdoctor.pyanalysis.values import (
     MISSING,
     OBJECT,
@@ -83,7 +84,7 @@ def _lambda(frame: Frame, node: ast.Lambda) -> Value:
 def _call(frame: Frame, node: ast.Call) -> Value:
     func = node.func
     receiver: Value = MISSING
-    name = func.attr if isinstance(func, ast.Attribute) else getattr(func, "id", "")
+    name = last_name(func)
     if isinstance(func, ast.Attribute):
         receiver = frame.evaluate(func.value)
     frame.risks.append("")

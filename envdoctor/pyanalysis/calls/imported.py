@@ -10,10 +10,9 @@ from envdoctor.model.calls import CallFault
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB, ImportFault
 from envdoctor.pyanalysis import dynamic
-from envdoctor.pyanalysis.calls.budget import STEPS_TO_IMPORT
 from envdoctor.pyanalysis.calls.changes import was_removed
 from envdoctor.pyanalysis.calls.frames import Frame
-from envdoctor.pyanalysis.calls.scopes import Sources
+from envdoctor.pyanalysis.calls.scopes import STEPS_TO_IMPORT, Sources
 from envdoctor.pyanalysis.calls.values import Foreign
 from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.modules import Export, Module, Raised

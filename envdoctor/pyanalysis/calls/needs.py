@@ -19,7 +19,7 @@ from envdoctor.pyanalysis.calls.spelling import Spelling
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Label, Partial, Wrapped
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.finder import Runtime
-from envdoctor.pyanalysis.syntax import dotted_name
+from envdoctor.pyanalysis.syntax import called_name, dotted_name, last_name
 from envdoctor.pyanalysis.values import (
     MISSING,
     UNKNOWN,
@@ -64,7 +64,7 @@ class Needs:
         if isinstance(node.func, ast.Subscript) and dotted_name(node.func.value):  # kernel[grid](...)
             self.note_entry(frame, frame.evaluate(node.func.value))
             frame.line = node.lineno
-        last = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+        last = last_name(node.func)
         if not (frame.in_project or last in self._by_last_name):
             return value
         if isinstance(node.func, ast.Attribute) and self._is_wrapped_for_good(frame, last, options_of(callee)[-1]):
@@ -110,9 +110,7 @@ class Needs:
             callee = self._method_run_by(callee)
         function = callee.function if isinstance(callee, Decorated) else callee
         for decorator in function.node.decorator_list if isinstance(function, Function) else ():
-            named = getattr(decorator, "func", decorator)
-            last = getattr(named, "attr", None) or getattr(named, "id", "")
-            if last in self._by_last_name and _counts(frame):
+            if called_name(decorator) in self._by_last_name and _counts(frame):
                 self._note_decorator(frame, cast(Function, function), decorator)
 
     def worth_reporting(self, sources: Sequence[str]) -> Iterator[_Pending]:

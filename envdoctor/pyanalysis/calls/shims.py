@@ -65,9 +65,7 @@ class Shims:
         view, path = self._imports.runtime.view, module.spec.path
         if module.spec.kind != "extension" or not has_string_table(view, path):
             return False
-        files = self._imports.runtime.files_of(module.owner or "")
-        compiled = [file for file in files if re.search(r"\.(?:so(?:\.\d+)*|pyd|dll|dylib)$", file)]
-        return not any_file_has(view, compiled or [path], keyword.encode())
+        return not any_file_has(view, self._imports.runtime.binaries_of(module.owner) or [path], keyword.encode())
 
     def _may_rewrite(self, sites: Sequence[Site], holder: Holder, name: str) -> bool:
         if isinstance(holder, Module):  # it is exported by the packages above, and may be replaced there

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from functools import partial
 from typing import ClassVar
 
+from envdoctor.data.calls import call_tables
 from envdoctor.model.calls import CallFault
-from envdoctor.pyanalysis.calls import managers
+from envdoctor.pyanalysis.calls import classes
 from envdoctor.pyanalysis.calls.annotations import annotated, foreign_objects
 from envdoctor.pyanalysis.calls.blocks import Block
 from envdoctor.pyanalysis.calls.calling import mismatch_of
@@ -18,15 +19,15 @@ from envdoctor.pyanalysis.calls.expressions import EXPRESSIONS
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import import_module, import_name
 from envdoctor.pyanalysis.calls.members import set_attribute
-from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Suspended
 from envdoctor.pyanalysis.containers import DictValue
 from envdoctor.pyanalysis.evaluator.expressions import Verdict, assign, choose, decide
 from envdoctor.pyanalysis.evaluator.frames import Reader
 from envdoctor.pyanalysis.evaluator.signatures import Rejection
 from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, read_if
 from envdoctor.pyanalysis.modules import Module, Raised
-from envdoctor.pyanalysis.syntax import FunctionNode, bindings, bound_by
-from envdoctor.pyanalysis.values import UNKNOWN, Value, is_switch, join, options_of, unknown_from
+from envdoctor.pyanalysis.syntax import FunctionNode, bindings, bound_by, called_name
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, is_switch, join, options_of, unknown_from
 
 
 def _assign(frame: Frame, node: ast.Assign) -> None:
@@ -101,8 +102,7 @@ def _class(frame: Frame, node: ast.ClassDef) -> None:
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
-    raised = node.exc.func if isinstance(node.exc, ast.Call) else node.exc
-    name = getattr(raised, "id", None) or getattr(raised, "attr", "")
+    name = called_name(node.exc or node)
     if name == "SystemExit":
         for argument in getattr(node.exc, "args", ()):
             frame.evaluate(argument)
@@ -226,11 +226,38 @@ class CallFrame(Frame):
                     self.names[name] = UNKNOWN
 
     def swallows(self, expression: ast.expr, manager: Value) -> bool | None:
-        return managers.swallows(expression, manager)
+        name = called_name(expression)
+        if name in call_tables().plain_context_managers:
+            return False
+        if call_tables().swallowing_names.search(name) or is_switch(manager):
+            return True
+        answers = set(map(_exit_swallows, options_of(manager)))
+        return True if True in answers else None if None in answers else False
 
     def entered(self, manager: Value) -> Value:
-        return manager if managers.enters_as_itself(manager) else UNKNOWN
+        return manager if _enters_as_itself(manager) else UNKNOWN
 
 
 def _holds_instance(value: Value) -> bool:
     return any(type(one) is Instance for one in options_of(value))
+
+
+def _exit_swallows(manager: Value) -> bool | None:
+    if isinstance(manager, Suspended):
+        tries = (node for node in ast.walk(manager.function.node) if isinstance(node, ast.Try))
+        return any(not isinstance(handler.body[-1], ast.Raise) for node in tries for handler in node.handlers)
+    method = classes.find_member(manager.cls, "__exit__").value if isinstance(manager, Instance) else MISSING
+    if not isinstance(method, Function) or method.scope.stub:
+        return None
+    results = [node.value for node in ast.walk(method.node) if isinstance(node, ast.Return) and node.value]
+    if any(isinstance(one, ast.Call) for one in results):
+        return None
+    return any(not isinstance(one, ast.Constant) or bool(one.value) for one in results)
+
+
+def _enters_as_itself(manager: Value) -> bool:
+    method = classes.find_member(manager.cls, "__enter__").value if isinstance(manager, Instance) else MISSING
+    if not isinstance(method, Function):
+        return False
+    results = [node.value for node in ast.walk(method.node) if isinstance(node, ast.Return)]
+    return bool(results) and all(getattr(one, "id", "") == "self" for one in results)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import heapq
-import re
 from collections.abc import Callable, Container, Hashable, Sequence
 from functools import partial
 from itertools import count
@@ -23,12 +22,13 @@ from envdoctor.pyanalysis.calls.values import Class, Function, Suspended
 from envdoctor.pyanalysis.containers import DictValue
 from envdoctor.pyanalysis.evaluator import frames
 from envdoctor.pyanalysis.evaluator.frames import Failed
+from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route
 from envdoctor.pyanalysis.evaluator.signatures import bind
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.scan.search import exposes_names
-from envdoctor.pyanalysis.syntax import is_generator, parse
+from envdoctor.pyanalysis.syntax import declared, is_generator, parse
 from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
     SWITCH,
@@ -47,8 +47,6 @@ KEPT_FOR_LATER_CALLS = 0.3  # of the budget that is left when a library's functi
 MAX_VARIANTS = 6  # times that one function is read with different arguments, before it is read with unknown ones
 MAX_PROJECT_STATEMENTS = 100_000
 
-_NONLOCAL = re.compile(r"(?:nonlocal|global) +([\w, ]+)")
-
 
 class _Postponed(NamedTuple):
     doubt: int
@@ -65,10 +63,6 @@ class _Reading(NamedTuple):
 
     def holds_on(self, route: Route) -> bool:
         return self.doubt <= route.doubt and all(one.names.get(name) is was for (one, name), was in self.lent.items())
-
-
-class ProjectTooLarge(Exception):
-    """The project's own code takes more than MAX_PROJECT_STATEMENTS to read."""
 
 
 class Walker(Walk):
@@ -180,7 +174,7 @@ class Walker(Walk):
             return
         self._statements += 1
         if self._statements > MAX_PROJECT_STATEMENTS:
-            raise ProjectTooLarge
+            raise BudgetExceeded
 
     def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame:
         return CallFrame(self, scope, route, function)
@@ -287,9 +281,7 @@ class Walker(Walk):
         if parameters.kwarg and isinstance(extra := frame.names[parameters.kwarg.arg], DictValue):
             frame.forwarded, frame.holds_containers = frozenset(map(str, extra.items)), True
         if "nonlocal " in function.text or "global " in function.text:
-            frame.shared = frozenset(
-                one.strip() for line in _NONLOCAL.findall(function.text) for one in line.split(",")
-            )
+            frame.shared = declared(function.node, ast.Global, ast.Nonlocal)
         for one in (*parameters.args, *parameters.kwonlyargs):
             if one.annotation and frame.names[one.arg] is UNKNOWN:
                 frame.names[one.arg] = _promised(frame, one.arg, one.annotation)

@@ -20,7 +20,7 @@ from envdoctor.pyanalysis.evaluator.routes import Route
 from envdoctor.pyanalysis.evaluator.signatures import bind, rejections
 from envdoctor.pyanalysis.evaluator.statements import LANGUAGE
 from envdoctor.pyanalysis.modules import Module, Raised
-from envdoctor.pyanalysis.syntax import FunctionNode, is_generator, last_name
+from envdoctor.pyanalysis.syntax import FunctionNode, called_name, declared, is_generator, last_name
 from envdoctor.pyanalysis.values import (
     MISSING,
     UNKNOWN,
@@ -45,7 +45,7 @@ _Self = TypeVar("_Self", bound="Interpreter")
 
 
 class BudgetExceeded(Exception):
-    """A module takes more steps to follow than any ordinary one."""
+    """A module or a project takes more steps to follow than any ordinary one."""
 
 
 class Closure(Symbol):
@@ -113,7 +113,7 @@ class Interpreter(Frame):
         stored(value)
 
     def swallows(self, expression: ast.expr, manager: Value) -> bool | None:
-        return last_name(getattr(expression, "func", expression)) not in ("catch_warnings", "open")
+        return called_name(expression) not in ("catch_warnings", "open")
 
     def any_item(self, values: list[Value]) -> Value:
         return join([*values, UNKNOWN])
@@ -180,7 +180,7 @@ class Interpreter(Frame):
     # Definitions and calls
 
     def define_function(self, node: FunctionNode) -> Value:
-        decorators = (last_name(getattr(one, "func", one)) for one in node.decorator_list)
+        decorators = map(called_name, node.decorator_list)
         if isinstance(node, ast.FunctionDef) and not self.in_class and set(decorators).issubset(_PLAIN_DECORATORS):
             return Closure(node, self)
         self.note_rebinding(node)
@@ -194,7 +194,7 @@ class Interpreter(Frame):
 
     def note_rebinding(self, node: ast.AST) -> None:
         """Allow for the `global` statements of a function that may run unseen."""
-        self.top.shared |= _declared(node, ast.Global)
+        self.top.shared |= declared(node, ast.Global)
 
     def call(self, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments) -> Value:
         if isinstance(callee, Closure):
@@ -233,8 +233,8 @@ class Interpreter(Frame):
             arguments = arguments._replace(positional=(UNKNOWN, *arguments.positional))
         self.may_fail(bool(rejections(node.args, arguments)))
         callee.names = bind(node.args, arguments)
-        callee.function, callee._globals, callee.depth = function, _declared(node, ast.Global), self.depth + 1
-        callee.shared = _declared(node, ast.Nonlocal)
+        callee.function, callee._globals, callee.depth = function, declared(node, ast.Global), self.depth + 1
+        callee.shared = declared(node, ast.Nonlocal)
         callee._yielded = ListValue((), "iterator") if yields else None
         value = self.run_child(callee, node.body)
         return callee._yielded if yields else UNKNOWN if function.constructs else value
@@ -244,12 +244,8 @@ class Interpreter(Frame):
         frame = copy.copy(self)
         Frame.__init__(frame, self.module, caller.route)
         frame.enclosing = self.enclosing if self.in_class else self
-        frame.risks, frame.steps, frame.depth, frame._start = (
-            caller.risks,
-            caller.steps,
-            caller.depth,
-            caller.route.split,
-        )
+        frame.risks, frame.steps = caller.risks, caller.steps
+        frame.depth, frame._start = caller.depth, caller.route.split
         frame.in_class, frame.holds_containers, frame._globals = False, True, frozenset()
         frame.changed = dict(self.changed) if self.in_class else {}
         return frame
@@ -267,14 +263,6 @@ class Interpreter(Frame):
     def emit(self, values: Value) -> None:
         if self._yielded is not None:
             self._yielded.extend(values, sure=self._yielded.made > self.route.split)
-
-
-def _declared(node: ast.AST, kind: type[ast.Global | ast.Nonlocal]) -> frozenset[str]:
-    statements = [node]
-    for one in statements:  # it grows
-        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
-            statements += getattr(one, part, ())
-    return frozenset(name for one in statements if isinstance(one, kind) for name in one.names)
 
 
 def _one_import_each(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

@@ -18,7 +18,6 @@ from envdoctor.pyanalysis.values import (
     MISSING,
     UNKNOWN,
     Arguments,
-    Pattern,
     Symbol,
     Value,
     each_of,
@@ -108,9 +107,7 @@ def of_paths(function: Callable[..., Value], size: int | None = 1) -> Known:
             return text_or_pattern(result) if isinstance(result, str) else result
 
         fits = arguments.plain and size in (None, len(arguments.positional))
-        value = each_of(arguments.positional, apply) if fits else MISSING
-        frame.risks += ["LookupError"] * (value is UNKNOWN or isinstance(value, Pattern))
-        return value
+        return each_of(arguments.positional, apply) if fits else MISSING
 
     return call
 

@@ -15,10 +15,7 @@ def may_be_added_from_c(runtime: Runtime, module: Module, name: str) -> bool:
     if last_word is None:
         return False
     texts = (b"\0%b\0" % module.name.encode(), b"%b\0" % last_word[0].encode())
-    binaries = (
-        path for path in runtime.files_of(module.owner or "") if path.endswith((".so", ".pyd", ".dll", ".dylib"))
-    )
-    return any(_holds_all(runtime, path, texts) for path in binaries)
+    return any(_holds_all(runtime, path, texts) for path in runtime.binaries_of(module.owner))
 
 
 def _holds_all(runtime: Runtime, path: str, texts: tuple[bytes, ...]) -> bool:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from envdoctor.pyanalysis.calls import budget
+from envdoctor.pyanalysis.calls import scopes
 from tests.environments import brief, needs_old_wheels, write_files
 
 NUMPY = "__version__ = '2.2.6'\ninf = 1.0\ndef histogram(a, density=None): pass\n"
@@ -89,7 +89,7 @@ def test_a_back_end(env, check, pyarrow, call, expected):
 def test_a_spent_budget_is_a_skip(env, doctor, monkeypatch):
     env.install("kit", "1.0", {"kit.py": "def outer(x): inner(x)\ndef inner(x): import absent\n"})
     write_files(".", {"train.py": "import kit\nkit.outer(input())\n"})
-    monkeypatch.setattr(budget, "STEPS", 0)
+    monkeypatch.setattr(scopes, "STEPS", 0)
     report = doctor("check", env, "--for", "train.py", "--format", "json").json()
     assert [(one["check"], "kit" in one["reason"]) for one in report["skipped"]] == [("calls", True)]
 
