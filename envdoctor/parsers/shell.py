@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import dropwhile, takewhile
 from typing import Literal, NamedTuple
 
 from envdoctor.specs.markers import all_true, any_true
@@ -21,6 +22,14 @@ _OPENERS = frozenset({"if", "while", "until", "for", "select", "case", "{"})
 _CLOSERS = frozenset({"fi", "done", "esac", "}"})
 _FILLERS = frozenset({"do", "time", "function"})
 _TESTS = frozenset({"!", "[", "[[", "test", "command", "which", "type", "grep"})
+_DECLARATIONS = ("export", "declare", "readonly", "local")
+# Programs that run their arguments, and how many words they take first.
+# NVIDIA's script, the entry point of its CUDA images, prints a banner and looks for the driver.
+_WRAPPERS = {
+    **dict.fromkeys(("exec", "env", "nohup", "nice", "tini", "tini-static", "dumb-init", "catatonit"), 0),
+    **dict.fromkeys(("gosu", "su-exec", "timeout"), 1),
+    "nvidia_entrypoint.sh": 0,
+}
 _BETWEEN = re.compile(r"(?:[ \t\r]|\\\n)+|#[^\n]*")
 _OPERATOR = re.compile(r"(?P<redirect>(?:\d?|&)(?:<<<|<<-?|>>|[<>][&|]?))|&&|\|\||;;|[\n;&|()]")
 _CLOSING = {'"': '"', "`": "`", "$(": ")", "${": "}", "(": ")"}
@@ -35,6 +44,25 @@ class Command(NamedTuple):
     words: list[str]  # as written
     certain: bool  # whether it runs whatever the unknown conditions are
     writes: tuple[str, ...] = ()  # the files that its output goes to, as written
+
+    def split(self) -> tuple[list[str], list[str]]:
+        """Return its assignments and its other words. After `export` and its like, all words are assignments."""
+        assignments = list(takewhile(ASSIGNMENT.fullmatch, self.words))
+        words = self.words[len(assignments) :]
+        return (assignments + words[1:], []) if words and words[0] in _DECLARATIONS else (assignments, words)
+
+
+class ShellCall(NamedTuple):
+    options: list[str]
+    operands: list[str]
+
+    def has(self, letters: str) -> bool:
+        """Return whether it has one of these one-letter options."""
+        return any(re.fullmatch(rf"-\w*[{letters}]\w*", option) for option in self.options)
+
+    @property
+    def reads_profile(self) -> bool:
+        return self.has("li") or "--login" in self.options
 
 
 @dataclass
@@ -104,6 +132,40 @@ def commands(script: str, value: Callable[[str], str] = lambda word: UNKNOWN) ->
             blocks = blocks[:-1] if (token, block.opener) == (")", "(") else blocks
             block.head = [] if (token, block.opener) == (";;", "case") else None
             words, writes = [], []
+
+
+def shell_call(words: Sequence[str]) -> ShellCall:
+    """Parse the words after `sh` or `bash`."""
+    options = list(takewhile(lambda word: word.startswith("-") or word == "pipefail", words))
+    return ShellCall(options, list(words[len(options) :]))
+
+
+def unwrap(argv: Sequence[str], more: Sequence[str] = ()) -> tuple[dict[str, str], list[str]] | None:
+    """Return the variables and the command that a wrapper such as `env`, or one of `more`, starts."""
+    name = argv[0].rpartition("/")[2]
+    if name not in (*_WRAPPERS, *more):
+        return None
+    rest = list(dropwhile(lambda word: word.startswith("-"), argv[1:]))[_WRAPPERS.get(name, 0) :]
+    settings = list(takewhile(ASSIGNMENT.fullmatch, rest))
+    return dict(word.partition("=")[::2] for word in settings), rest[len(settings) :]
+
+
+def conda_run(words: Sequence[str]) -> tuple[str, list[str]]:
+    """Return the environment that the words after `conda run` name, and the command."""
+    environment, rest = "", list(words)
+    while rest and rest[0].startswith("-"):
+        option, _, value = rest.pop(0).partition("=")
+        if not value and rest and option in ("-n", "--name", "-p", "--prefix", "--cwd"):
+            value = rest.pop(0)
+        environment = value if option in ("-n", "--name", "-p", "--prefix") else environment
+    return environment, rest
+
+
+def assignment(word: str, variables: Mapping[str, str], arguments: Sequence[str]) -> tuple[str, str] | None:
+    """Return the name and the new value, for a word such as `A=b`, `A+=b` or `"A=b"`."""
+    found = ASSIGNMENT.fullmatch(word.strip('"') if word.startswith('"') else word)
+    before = (variables.get(found[1]) or "") if found and found[2] else ""
+    return (found[1], before + expand_value(found[3], variables, arguments)) if found else None
 
 
 def _next_branch(block: _Block, keyword: str, condition: bool | None) -> None:

@@ -45,11 +45,10 @@ def open_document(target: str, options: TargetOptions = _NO_OPTIONS) -> Snapshot
         if is_dockerfile(target, text):
             from envdoctor.targets.dockerfile import open_dockerfile
 
-            image = open_dockerfile(target, text, options)
-            return replace(image, skipped=(*image.skipped, _NOT_BUILT))
+            return _without_files(open_dockerfile(target, text, options), _NOT_BUILT)
         options.refuse_all()
         if target.endswith(".py") and re.search(r"^# /// script$", text, re.MULTILINE):
-            return _listing_of(_read_project(target, text, "script"))
+            return _without_files(project_listing(_read_project(target, text, "script")))
         snapshot = read_stored(text) or _project(target, text) or _listing(target, text)
         if snapshot is None and is_requirements:
             snapshot = _requirements(target, text)
@@ -78,7 +77,7 @@ def _project(target: str, text: str) -> Snapshot | None:
             raise
         return None  # a paste with such a section in it
     if found and found.packages:
-        return replace(found, skipped=(*found.skipped, _NO_FILES))
+        return _without_files(found)
     if found and format:
         raise InputError(
             "; ".join(map(str, found.project_files[0].unread)) or "it lists no dependencies for a plain install"
@@ -91,12 +90,11 @@ def _requirements(target: str, text: str) -> Snapshot | None:
     file = _read_project(target, text, "requirements")
     if any(not unread.include for unread in file.unread) and not file.requirements:
         return None
-    return _listing_of(file)
+    return _without_files(project_listing(file))
 
 
-def _listing_of(file: ProjectFile) -> Snapshot:
-    found = project_listing(file)
-    return replace(found, skipped=(*found.skipped, _NO_FILES))
+def _without_files(snapshot: Snapshot, why: Skipped = _NO_FILES) -> Snapshot:
+    return replace(snapshot, skipped=(*snapshot.skipped, why))
 
 
 def _read_project(target: str, text: str, format: ProjectFormat) -> ProjectFile:
@@ -118,7 +116,7 @@ def _listing(target: str, text: str) -> Snapshot | None:
         raise InputError(unread[0])
     if not versions and (found.gpu, found.cuda) == (Snapshot().gpu, Snapshot().cuda):
         return None
-    return replace(found, skipped=(*found.skipped, _NO_FILES))
+    return _without_files(found)
 
 
 def _read(target: str, name: str) -> bytes:

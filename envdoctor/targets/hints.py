@@ -23,7 +23,8 @@ def _hint_for(target: str) -> str | None:
         return f"for conda's environment of that name, give its folder, {prefix}" if prefix else None
     if target.endswith((".py", ".ipynb")):
         return "to check what a program imports, use 'check --for'"
-    prefix = _enclosing_environment(target)
+    above = (os.path.abspath(target + "/.." * depth) for depth in range(1, _DEPTH + 1))
+    prefix = next(filter(is_environment, above), None)
     return f"for the environment around it, give {prefix}" if prefix else None
 
 
@@ -33,10 +34,5 @@ def conda_environments() -> list[str]:
     return [path for path in known.splitlines() if os.path.isdir(path)]
 
 
-def _enclosing_environment(path: str) -> str | None:
-    folder = os.path.abspath(path)
-    for _ in range(_DEPTH):
-        folder = os.path.dirname(folder)
-        if any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta")):
-            return folder
-    return None
+def is_environment(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))

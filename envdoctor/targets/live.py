@@ -11,7 +11,7 @@ from glob import escape, glob
 
 from envdoctor.model.machine import Machine
 from envdoctor.skips import skip
-from envdoctor.targets.hints import refusal
+from envdoctor.targets.hints import is_environment, refusal
 from envdoctor.targets.local import LocalView, portable
 from envdoctor.util.errors import InputError
 from envdoctor.util.folders import PACKAGE
@@ -105,9 +105,7 @@ def _python_was_named() -> bool:
 
 
 def _is_in_environment(python: str) -> bool:
-    folder = os.path.dirname(python)
-    marks = (os.path.join(folder, up, mark) for up in (".", "..") for mark in ("pyvenv.cfg", "conda-meta"))
-    return any(map(os.path.exists, marks))
+    return any(is_environment(os.path.join(os.path.dirname(python), up)) for up in (".", ".."))
 
 
 def _runs_as_a_tool() -> bool:

@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from envdoctor.parsers.shell import CONDAS
 from envdoctor.targets.live import python_in, shell_python
 from envdoctor.util.child import run_child
 from envdoctor.util.errors import InputError
 from envdoctor.util.records import frozen
 
-_CONDA = ("conda", "mamba", "micromamba")
 _ASKING = {"poetry": ("env", "info", "--executable"), "pdm": ("info", "--python"), "pipenv": ("--py",)}
 _FOLDERS = ("--project", "--directory", "-C", "-P")
 _WITH_VALUE = (
@@ -31,12 +31,12 @@ class Runner:
 def find_runner(argv: Sequence[str]) -> Runner | None:
     """Return `None` for any other command. No environment is made or changed. Raises `InputError`."""
     tool = os.path.basename(argv[0]).removesuffix(".exe")
-    if tool not in (*_CONDA, *_ASKING, "uv") or "run" not in argv:
+    if tool not in (*CONDAS, *_ASKING, "uv") or "run" not in argv:
         return None
     options, command = _options(list(argv[1:]))
     if not command:
         raise InputError(f"'{tool} run' names no command")
-    if tool in _CONDA:
+    if tool in CONDAS:
         chosen = [word for option in options.items() for word in option if word]
         python = _ask([argv[0], "run", *chosen, "python", "-I", "-B", "-c", "import sys; print(sys.executable)"])
         prefix = os.path.dirname(python).removesuffix("/bin")

@@ -56,7 +56,7 @@ def read_dockerfile(
             skip(f"{reason}: {listed(unique(gap.thing for gap in gaps), 5)}", essential=any(g.essential for g in gaps))
         if not environment.entries and stage.gaps:
             skip("it names no Python package that could be checked", essential=True)
-    snapshot = _snapshot(path, stage, prefix, builder.machine_of(stage))
+    snapshot = _snapshot(path, stage, prefix)
     base = stage.base or BaseImage()
     release = cuda_release(numbers(base.cuda or base.compat))
     lacks = stage.lacks - (set() if environment.system_headers else {"Python.h"})
@@ -121,11 +121,11 @@ def _size(environment: Environment) -> int:
     return 0 if environment.is_wheelhouse else len(environment.entries.keys() - tools)
 
 
-def _snapshot(path: str, stage: Stage, prefix: str, machine: str) -> Snapshot:
+def _snapshot(path: str, stage: Stage, prefix: str) -> Snapshot:
     base, environment, facts = stage.base or BaseImage(), stage.environment(prefix), Facts()
     python = "python3" if prefix == stage.prefix_on(stage.variables.get("PATH")) else f"{prefix or '/usr'}/bin/python3"
     facts.add_interpreter(Interpreter(executable=python, manager="uv" if environment.made_by_uv else None))
-    facts.add_system(System("linux", machine, container=True))
+    facts.add_system(System("linux", stage.machine, container=True))
     facts.add_system(describe_system(base.distribution))
     facts.add_python(environment.python)
     facts.variables = dict(_variables(stage, base))
@@ -137,7 +137,7 @@ def _snapshot(path: str, stage: Stage, prefix: str, machine: str) -> Snapshot:
             facts.add_build(Build(package.key, package.version, torch=built_for))
         if base.built_for and f"{package.key}=={package.version}" in base.packages:
             facts.add_build(Build(package.key, package.version, "cuda", base.built_for))
-    if triton := triton_with(environment, machine):
+    if triton := triton_with(environment, stage.machine):
         facts.add_package(triton, Rank.PIP)
     if base.cuda and not base.packages and not stage.followed_partly and (stage.nvcc or "nvcc" in stage.lacks):
         facts.add_part(CudaPart("toolkit", base.cuda, "/usr/local/cuda", "system"))

@@ -36,7 +36,7 @@ def note_missing_wheels(step: Step, entries: Iterable[Entry], python: str | None
         kind = compiled_kind(package.key)
         history = package_history(package.key) if kind and not package.url else None
         release = history.release(package.version) if history and "+" not in (package.version or "") else None
-        if release and release.wheels and not release.supports(python, "linux", step.machine):
+        if release and release.wheels and not release.supports(python, "linux", step.stage.machine):
             lacks = ("wheel",) if kind == "only-wheels" else ("wheel", "cc")
             if kind == "only-wheels" or "cc" in step.stage.lacks:
                 step.stage.builds += (SourceBuild(package.key, location, step.location(), step.stage.image, lacks),)

@@ -27,9 +27,7 @@ from envdoctor.parsers.listings.conda import package_of_spec
 from envdoctor.parsers.listings.declared import listed_package
 from envdoctor.parsers.listings.facts import narrowed
 from envdoctor.parsers.listings.locks import read_lock
-from envdoctor.parsers.listings.platforms import Platform
-from envdoctor.parsers.listings.requirements import archive_package, points_to_location, public_url
-from envdoctor.parsers.listings.resolutions import TargetEnvironment
+from envdoctor.parsers.listings.requirements import archive_package, index_of, long_name, points_to_location, public_url
 from envdoctor.parsers.project import read_project_file
 from envdoctor.parsers.project.locks import entry_lines
 from envdoctor.parsers.shell import UNKNOWN
@@ -47,7 +45,6 @@ _WITH_VALUE = re.compile(
     r"excludes?|no-extra|"
     r"(no-install-|no-build-isolation-|reinstall-|refresh-)?package|name|channel|file|solver|exists-action|cwd|prompt)"
 )
-_LONG = {"-r": "requirement", "-c": "constraint", "-i": "index-url", "-f": "find-links", "-e": "editable"}
 _SAME = {"default-index": "index-url", "index": "extra-index-url", "U": "upgrade", "E": "extra", "with": "group"}
 _SAME |= {f"{name}s": name for name in ("requirement", "constraint", "override", "exclude", "extra")}
 # The options that a variable such as PIP_INDEX_URL or UV_OVERRIDE also sets.
@@ -84,7 +81,7 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         elif word.startswith("-"):
             for at, letter in enumerate(word[1:], 2):  # -qUr FILE
                 has_value = _WITH_VALUE.fullmatch(f"-{letter}")
-                name = _LONG.get(f"-{letter}") or _SAME.get(letter, letter)
+                name = _SAME.get(letter) or long_name(f"-{letter}")
                 parsed.options.append((name, (word[at:] or next(words, "")) if has_value else ""))
                 if has_value:
                     break
@@ -102,10 +99,8 @@ def pip_install(step: Step, environment: Environment, arguments: Arguments, tool
     ] + arguments.options
     lines, indexes = list[ProjectRequirement](), list[PackageIndex]()
     for word in (*arguments.operands, *arguments.values("editable")):
-        _read_operand(step, environment, word, lines, indexes)
-    for name, value in options:
-        if name in ("index-url", "extra-index-url", "find-links"):
-            indexes.append(PackageIndex(public_url(re.sub(r"^[\w-]+=", "", value)), name))  # type: ignore[arg-type]
+        _read_operand(step, environment, word, lines)
+    indexes += filter(None, (index_of(name, re.sub(r"^[\w-]+=", "", value)) for name, value in options))
     for name, value in options:  # a file's own index lines go before the command's
         if name in ("requirement", "constraint"):
             more, theirs = read_file(step, value, "pyproject" if value.endswith(".toml") else "requirements")
@@ -144,7 +139,7 @@ def conda_install(step: Step, environment: Environment, arguments: Arguments) ->
         for_pip += (line for line in lines if not line.conda)
     wanted = []
     for text, location in specs:
-        package = None if UNKNOWN in text else package_of_spec(re.sub(r" (?=[=<>!~])", "", text))
+        package = None if UNKNOWN in text else package_of_spec(text)
         if package is None:
             step.cannot_follow(NOT_NAMED, text, system=True)
         elif package.key == "python":
@@ -152,7 +147,7 @@ def conda_install(step: Step, environment: Environment, arguments: Arguments) ->
             environment.python = found[1] if found else None
         else:
             wanted.append(Entry(package, location))
-    install(environment, wanted, step.location(), step.markers(environment))
+    install(environment, wanted, step.location(), step.target(environment).markers)
     environment.holds = ".*" if wanted else environment.holds  # conda's dependencies are not known
     if for_pip:
         _install(step, environment, for_pip, indexes, Arguments([], []))
@@ -164,9 +159,8 @@ def install_project(step: Step, environment: Environment, lock_name: str, argume
     parts = [normalize(name) for text in arguments.values("extra", "group") for name in re.split("[ ,]", text)]
     left_out = set(map(normalize, arguments.values("no-install-package")))
     text = step.stage.files.find(step.absolute(lock_name))
-    here = TargetEnvironment(Platform("linux", step.machine), environment.python)
     try:
-        lock = text and read_lock(text.content, here)
+        lock = text and read_lock(text.content, step.target(environment))
     except InputError as error:
         step.cannot_follow(NOT_READ, f"{lock_name}, since {error}", essential=True)
         return
@@ -227,9 +221,7 @@ def read_file(
     return [replace(line, location=placed(line.location)) for line in lines], list(file.indexes)
 
 
-def _read_operand(
-    step: Step, environment: Environment, word: str, lines: list[ProjectRequirement], indexes: list[PackageIndex]
-) -> None:
+def _read_operand(step: Step, environment: Environment, word: str, lines: list[ProjectRequirement]) -> None:
     """Add what one word of `pip install` asks for: a requirement, an archive, a repository or a folder."""
     place, _, extras = word.removesuffix("]").partition("[")
     name = re.match(r"[\w.-]*", word)[0]  # type: ignore[index]
@@ -254,11 +246,8 @@ def _read_operand(
                     note_project_build(step, place, environment)
                     return
     if UNKNOWN not in word and points_to_location(place):
-        note_builds(
-            step,
-            [Entry(Package("", url=step.absolute(place) if ":" not in word else word), step.location())],
-            environment,
-        )
+        url = word if ":" in word else step.absolute(place)
+        note_builds(step, [Entry(Package("", url=url), step.location())], environment)
     environment.entries.pop(normalize(name), None)
     step.skip(NOT_NAMED, public_url(word))
     step.may_change(environment)
@@ -271,7 +260,7 @@ def _install(
     indexes: list[PackageIndex],
     arguments: Arguments,
 ) -> None:
-    markers = step.markers(environment)
+    markers = step.target(environment).markers
     main = {name: index.url for index in indexes if index.kind == "index-url" for name in index.packages or ("",)}
     wanted: dict[str, Entry] = {}
     for line in _applicable(step, lines, markers):

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import dropwhile, pairwise, takewhile
+from itertools import dropwhile, pairwise
 
 from envdoctor.data.images import all_parts, parts_brought_by
 from envdoctor.parsers.dockerfile.builds import note_project_build
@@ -19,14 +19,25 @@ from envdoctor.parsers.dockerfile.installers import (
     pip_uninstall,
 )
 from envdoctor.parsers.dockerfile.stage import NOT_FOLLOWED, SYSTEM, Environment, Step, Variables
-from envdoctor.parsers.shell import ASSIGNMENT, CONDAS, PYTHON, SHELLS, UNKNOWN, commands, expand, expand_value
+from envdoctor.parsers.shell import (
+    CONDAS,
+    PYTHON,
+    SHELLS,
+    UNKNOWN,
+    assignment,
+    commands,
+    conda_run,
+    expand,
+    expand_value,
+    shell_call,
+    unwrap,
+)
 
 MAX_DEPTH = 6
 MAX_AHEAD = 4000  # characters
 MAX_COMMANDS = 5000  # of one RUN step, with the scripts that it calls
 
 _LOCKS = {"uv": "uv.lock", "poetry": "poetry.lock", "pdm": "pdm.lock", "pipenv": "Pipfile.lock"}
-_WRAPPERS = {"sudo": 0, "env": 0, "exec": 0, "nice": 0, "command": 0, "timeout": 1, "gosu": 1, "retry": 0}
 # Programs that install nothing, and change no file that is not named in a redirection.
 _HARMLESS = re.compile(
     r"\[\[?|test|true|false|:|echo|printf|set|exit|ls|cat|grep|cut|tr|head|tail|sort|awk|which|type|mkdir|rm|rmdir|touch|"
@@ -73,10 +84,9 @@ class _Shell:
             certain = shell.certain and command.certain
             if command.words[0] in ("exit", "return") and command.certain:
                 return
-            assignments = list(takewhile(ASSIGNMENT.fullmatch, command.words))
-            words = command.words[len(assignments) :]
-            if not words or words[0] in ("export", "local", "declare", "readonly", "for"):
-                _assign(shell.variables, assignments + words[1:], arguments, certain)
+            assignments, words = command.split()
+            if not words or words[0] == "for":
+                _assign(shell.variables, assignments, arguments, certain)
                 continue
             # A later `||` outside brackets may catch its failure.
             is_caught = "||" in re.sub(r"\([^()]*\)", "", text[max(text.find(" ".join(words[:2])), 0) :][:MAX_AHEAD])
@@ -96,18 +106,16 @@ class _Shell:
         arguments = parse_arguments(rest)
         if depth > MAX_DEPTH:
             step.cannot_follow(NOT_FOLLOWED, "scripts that are nested too deeply", system=True)
-        elif name in _WRAPPERS and rest[:1] != ["-v"]:
-            rest = list(dropwhile(lambda word: word.startswith("-"), rest))[_WRAPPERS[name] :]
-            settings = [found for found in takewhile(bool, map(ASSIGNMENT.fullmatch, rest)) if found]
-            step.variables.update((found[1], found[3]) for found in settings)
-            self.launch(step, rest[len(settings) :], depth + 1)
+        elif rest[:1] != ["-v"] and (wrapped := unwrap(argv, ("sudo", "command", "retry"))):
+            step.variables.update(wrapped[0])
+            self.launch(step, wrapped[1], depth + 1)
         elif name in SHELLS:
             self._subshell(step, rest, depth)
         elif PYTHON.fullmatch(name) or re.fullmatch(r"pip[\d.]*", name):
             _python(step, argv[0], ["-m", "pip", *rest] if name.startswith("pip") else rest)
         elif name in CONDAS and arguments.operands[:1] == ["run"]:
-            command = rest[rest.index(arguments.operands[1]) :] if arguments.operands[1:] else []
-            _activate(step.variables, _conda_prefix(step, parse_arguments(rest[: len(rest) - len(command)])))
+            environment, command = conda_run(rest[: rest.index("run")] + rest[rest.index("run") + 1 :])
+            _activate(step.variables, _conda_prefix(step, Arguments([("name", environment)], [])))
             self.launch(step, command, depth + 1)
         elif name in CONDAS:
             _conda(step, arguments)
@@ -125,13 +133,12 @@ class _Shell:
             step.cannot_follow(NOT_FOLLOWED, name, system=True)
 
     def _subshell(self, step: Step, words: list[str], depth: int) -> None:
-        options = list(takewhile(lambda word: word.startswith("-") or word == "pipefail", words))
-        letters = "".join(option for option in options if re.fullmatch(r"-\w+", option))
-        rest = words[len(options) :]
+        call = shell_call(words)
+        rest = call.operands
         inner = _Shell(replace(step, variables=Variables(step.variables)), self._count)
-        if step.stage.login_environment and ("l" in letters or "i" in letters or "--login" in options):
+        if step.stage.login_environment and call.reads_profile:
             _activate(inner.step.variables, step.stage.login_environment)
-        if "c" in letters and rest:
+        if call.has("c") and rest:
             inner.script(rest[0], rest[1:] or ["sh"], depth)
         elif rest and (text := step.stage.files.find(step.absolute(rest[0]))):
             inner.script(text.content, rest, depth)
@@ -174,9 +181,8 @@ class _Shell:
 
 
 def _assign(variables: Variables, words: list[str], arguments: list[str], certain: bool) -> None:
-    for found in filter(None, (ASSIGNMENT.fullmatch(word.strip('"') if word[0] == '"' else word) for word in words)):
-        value = (variables.get(found[1]) if found[2] else "") + expand_value(found[3], variables, arguments)
-        variables[found[1]] = value if certain else UNKNOWN
+    for name, value in filter(None, (assignment(word, variables, arguments) for word in words)):
+        variables[name] = value if certain else UNKNOWN
 
 
 def _activate(variables: Variables, prefix: str) -> None:

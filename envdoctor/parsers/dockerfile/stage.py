@@ -80,6 +80,7 @@ class Stage:
     environments: dict[str, Environment]  # by prefix
     lacks: frozenset[str] = frozenset()  # parts that are known to be absent
     arguments: frozenset[str] = frozenset()  # the variables that are only ARGs
+    machine: str = ""  # as `uname -m` spells it
     folder: str = "/"
     shell: tuple[str, ...] = ("/bin/sh", "-c")
     user: str | None = None
@@ -121,7 +122,6 @@ class Step:
     instruction: Instruction
     variables: Variables
     folder: str
-    machine: str
     certain: bool = True  # it runs whatever the unknown conditions are
     must_succeed: bool = True  # its failure fails the build
 
@@ -131,8 +131,8 @@ class Step:
     def absolute(self, path: str) -> str:
         return "/" + posixpath.normpath(posixpath.join(self.folder, path)).lstrip("/")
 
-    def markers(self, environment: Environment) -> dict[str, str]:
-        return TargetEnvironment(Platform("linux", self.machine), environment.python).markers
+    def target(self, environment: Environment) -> TargetEnvironment:
+        return TargetEnvironment(Platform("linux", self.stage.machine), environment.python)
 
     def skip(self, reason: str, thing: str = "", *, essential: bool = False) -> None:
         shown = thing.replace(UNKNOWN, "$…")[:MAX_SHOWN]

@@ -13,6 +13,7 @@ from envdoctor.parsers.dockerfile.files import Context, Files, Text
 from envdoctor.parsers.dockerfile.run import run_program, run_script, touches_system
 from envdoctor.parsers.dockerfile.stage import NOT_FOLLOWED, Stage, Step, Variables, stage_from
 from envdoctor.parsers.dockerfile.syntax import Instruction, instructions
+from envdoctor.parsers.listings.platforms import machine_name
 from envdoctor.parsers.shell import UNKNOWN, expand_value
 from envdoctor.skips import skip
 from envdoctor.util.errors import InputError
@@ -20,7 +21,6 @@ from envdoctor.util.text import listed
 
 MAX_STAGES = 200
 
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 _PACKAGES_FOLDER = re.compile(r"/lib/python[^/]*(/(site|dist)-packages)?$")
 
 
@@ -36,7 +36,6 @@ class Builder:
         self.built: dict[int, Stage] = {}
         self._path, self._files, self._given = path, Files(context), given
         self._globals = _Declared(TARGETOS="linux", TARGETARCH=architecture, TARGETPLATFORM=f"linux/{architecture}")
-        self._machines: dict[Location, str] = {}
         self._stages: list[list[Instruction]] = []
         declared = set[str]()
         for instruction in instructions(text):
@@ -60,9 +59,6 @@ class Builder:
             raise InputError(f"it has no stage {target!r}" + (f", only {names}" if names else ""))
         return self._stage(self._names.index(target.lower()) if target else len(self._stages) - 1)
 
-    def machine_of(self, stage: Stage) -> str:
-        return self._machines[stage.start]
-
     def _earlier(self, name: str, before: int) -> Stage | None:
         names = [*self._names[:before], *map(str, range(before))]
         return self._stage(names.index(name.lower()) % before) if name and name.lower() in names else None
@@ -74,12 +70,9 @@ class Builder:
             parent = self._earlier(image, number)
             stage = parent.child() if parent else stage_from(image.replace(UNKNOWN, "$…"), location, self._files)
             platform = expand_value(first.flag("platform") or "", self._globals, ()) or self._globals["TARGETPLATFORM"]
-            architecture = (*platform.split("/"), "")[1]
-            self._machines[location] = _MACHINES.get(architecture, architecture)
+            stage.machine = parent.machine if parent else machine_name((*platform.split("/"), "")[1], "linux")
             for instruction in rest:
-                variables = Variables(stage.variables)
-                step = Step(stage, self._path, instruction, variables, stage.folder, self.machine_of(stage))
-                self._apply(step, number)
+                self._apply(Step(stage, self._path, instruction, Variables(stage.variables), stage.folder), number)
             self.built[number] = stage
         return self.built[number]
 

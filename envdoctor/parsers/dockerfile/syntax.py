@@ -9,27 +9,9 @@ from typing import NamedTuple
 
 from envdoctor.util.errors import InputError
 
-_KEYWORDS = frozenset(
-    [
-        "ADD",
-        "ARG",
-        "CMD",
-        "COPY",
-        "ENTRYPOINT",
-        "ENV",
-        "EXPOSE",
-        "FROM",
-        "HEALTHCHECK",
-        "LABEL",
-        "MAINTAINER",
-        "ONBUILD",
-        "RUN",
-        "SHELL",
-        "STOPSIGNAL",
-        "USER",
-        "VOLUME",
-        "WORKDIR",
-    ]
+_KEYWORD = re.compile(
+    "ADD|ARG|CMD|COPY|ENTRYPOINT|ENV|EXPOSE|FROM|HEALTHCHECK|LABEL|MAINTAINER|ONBUILD|"
+    "RUN|SHELL|STOPSIGNAL|USER|VOLUME|WORKDIR"
 )
 _ESCAPE = re.compile(r"(?:\s*#\s*\w+\s*=.*\n)*?\s*#\s*escape\s*=\s*`", re.IGNORECASE)
 _WORD = re.compile(r"""(?:\\.|"(?:\\.|[^"\\])*"|'[^']*'|\$\{[^}]*\}|\S)+""")
@@ -92,7 +74,7 @@ def instructions(text: str) -> Iterator[Instruction]:
         if not (joined := "".join(parts).strip()):
             continue
         keyword, rest = (*joined.split(None, 1), "")[:2]
-        if keyword.upper() not in _KEYWORDS:
+        if not _KEYWORD.fullmatch(keyword.upper()):
             raise InputError(f"line {start + 1} does not start with an instruction, such as FROM or RUN")
         flags = []
         while flag := _FLAG.match(rest):

@@ -17,17 +17,16 @@ from envdoctor.parsers.listings.platforms import CONDA_PLATFORMS, system_of
 from envdoctor.parsers.listings.requirements import (
     add_requirement,
     file_name,
-    index_of,
-    parse_option,
+    indexes_in,
     parse_requirement_line,
     public_url,
 )
 from envdoctor.parsers.listings.yaml import Scalar, parse_yaml
+from envdoctor.specs.conda import parse_spec
 from envdoctor.specs.versions import normalize, numbers
 
 _PYTHON_BUILD = re.compile(r"(?<![a-z])(?:pypy|py)(?:\d|h|_|$)")
 _EXPORTED = re.compile(rf"(?:- )?(?:(\S{{1,200}})::)?({NAME})==?(\d[\w.+!]*|[a-z]\w*)=([\w.+]+)")
-_SPEC = re.compile(rf"(?:(\S{{1,200}})::)?({NAME}) ?(?:(==?|[<>~!]=?)? ?([\d*][^ =]*(?:=\d[\d.]*(?=,))?.*))?")
 _URL = re.compile(r"[a-z0-9]+://\S+\.(?:conda|tar\.bz2)(?:#\S*)?")
 _HEADER = re.compile(r"# platform: (\S+)|(?:# packages in environment at|prefix:) (.+?):?")
 _DEPENDENCIES = re.compile(r"(\s*)(?:(dependencies)|- pip):\s*(?:$|[#\[])")
@@ -128,9 +127,9 @@ def _read_environment_files(lines: Sequence[str], facts: Facts) -> list[str]:
             add_conda_package(package, facts)
         elif item.for_pip and (parsed := parse_requirement_line(text)):
             add_requirement(*parsed, facts)
-        elif index := index_of(text):
-            facts.indexes.append(index)
-        elif not parse_option(text):
+        elif text.startswith("-") and not text.startswith(("-e", "--editable")):
+            facts.indexes += indexes_in(text)
+        else:
             facts.skip(f"{public_url(text)[:60]}: not checked, as it names no package and version")
             continue
         rest[item.line - 1] = ""
@@ -139,23 +138,16 @@ def _read_environment_files(lines: Sequence[str], facts: Facts) -> list[str]:
 
 def package_of_spec(spec: str) -> Package | None:
     """Parse a match spec: `numpy`, `numpy>=1.20`, `pytorch::pytorch=2.1.0=py3.10_0`, `numpy 1.26.4 py311_0`."""
-    if exported := _EXPORTED.fullmatch(spec):
-        return conda_package(exported[2], exported[3], _record(exported[4], exported[1]))
-    found = _SPEC.fullmatch(spec)
-    if not found:
+    found, channel = parse_spec(spec), spec.rpartition("::")[0] or None
+    if found is None or not (found.build or re.match(r"[=<>~!]*[\d*]|$", found.version)):
         return None
-    channel, name, operator, wanted = found.groups()
-    exact = re.fullmatch(r"(\d[\w.+!]*)(?:[= ](\S+))?", wanted or "") if operator in (None, "=", "==") else None
+    name, exact = found.name, re.fullmatch(r"(=?=?)(\w[\w.+!]*)", found.version)
     # To conda, `=2` means any 2.x. That matters where the history can tell which release it would take.
-    parts = len(numbers(exact[1])) if exact and operator == "=" and not exact[2] else 3
-    if parts < 3 and name != "python" and package_history(pip_name(name) if parts == 1 else normalize(name)):
-        wanted += ".*"
-    elif exact:
-        build = exact[2] if exact[2] and "*" not in exact[2] else None
-        return conda_package(name, exact[1], _record(build, channel))
-    constraint = f"{operator or ''}{wanted}".replace(" ", "") if wanted else None
-    if constraint and (series := re.fullmatch(r"=*([\d.]+?)\.?\*", constraint)):
-        constraint = f"=={series[1]}.*"
+    parts = len(numbers(exact[2])) if exact and exact[1] == "=" and not found.build else 3
+    is_series = parts < 3 and name != "python" and package_history(pip_name(name) if parts == 1 else normalize(name))
+    if exact and not is_series:
+        return conda_package(name, exact[2], _record(None if "*" in found.build else found.build or None, channel))
+    constraint = found.pep440() or found.version or None
     return replace(conda_package(name, None, _record(None, channel)), constraint=constraint)
 
 

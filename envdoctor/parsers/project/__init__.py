@@ -9,10 +9,9 @@ from collections.abc import Callable
 from envdoctor.model.files import FileView
 from envdoctor.model.project import ProjectFile, ProjectFormat
 from envdoctor.parsers.project.builder import Builder, Reader
-from envdoctor.parsers.project.environment import read_environment
 from envdoctor.parsers.project.origins import Origins
 from envdoctor.parsers.project.pyproject import read_pipfile, read_pyproject, read_script
-from envdoctor.parsers.project.requirements import read_requirements
+from envdoctor.parsers.project.requirements import read_environment, read_requirements
 from envdoctor.parsers.project.setuptools import read_setup_cfg, read_setup_py
 from envdoctor.util.encoding import decode_text
 

@@ -1,4 +1,4 @@
-"""Requirements and constraints files, with their includes and index lines.
+"""Requirements and constraints files, with their includes and index lines, and conda's environment.yml.
 
 https://pip.pypa.io/en/stable/reference/requirements-file-format/
 """
@@ -13,7 +13,8 @@ from dataclasses import replace
 from envdoctor.data.conda_names import pip_name
 from envdoctor.model.location import Location
 from envdoctor.model.project import ProjectRequirement
-from envdoctor.parsers.listings.requirements import index_of, parse_option, parse_requirement_line, points_to_location
+from envdoctor.parsers.listings.conda import environment_items
+from envdoctor.parsers.listings.requirements import indexes_in, options_in, parse_requirement_line, points_to_location
 from envdoctor.parsers.project.builder import Builder, Kind
 from envdoctor.parsers.project.origins import Address
 from envdoctor.specs.conda import parse_spec
@@ -27,7 +28,6 @@ _HASH = re.compile(r"\s--hash[= ]\s*(\w+:\w+)")
 _OWN_OPTIONS = re.compile(r"\s+--?[a-zA-Z]")
 _EDITABLE = re.compile(r"-e\s*|--editable[ =]\s*")
 _ADDRESS = re.compile(r"""(?:([\w.-]+)(?:\[([^\]]*)\])?\s*@\s*(?=[\w+]+:/|[./]))?["']?(.*?)["']?(?:\[([\w ,.-]*)\])?""")
-_LONG_NAMES = {"-i": "index-url", "-f": "find-links", "--pypi-url": "index-url"}
 _INCLUDES: dict[str, Kind] = {"requirement": "requirement", "constraint": "constraint"}
 
 
@@ -40,14 +40,20 @@ def read_requirements(
         add_line(builder, line, Location(path, number), group, kind)
 
 
+def read_environment(builder: Builder, text: str) -> None:
+    builder.file = replace(builder.file, tool="conda")
+    for item in environment_items(text.split("\n")):
+        (add_line if item.for_pip else add_conda_spec)(builder, item.text, Location(builder.file.path, item.line), None)
+
+
 def add_line(builder: Builder, line: str, location: Location, group: str | None, kind: Kind = "requirement") -> None:
     """Add one logical line: a requirement, a URL or a path, or an option."""
-    option = parse_option(line)
-    if option and option.name in _INCLUDES:
-        include(builder, option.value, location, group, _INCLUDES[option.name])
+    option, value = next(options_in(line), ("", ""))
+    if option in _INCLUDES:
+        include(builder, value, location, group, _INCLUDES[option])
     elif line.startswith("-") and not _EDITABLE.match(line):
-        builder.indexes += filter(None, [index_of(line)])
-        builder.origins.options += ((name, value, location) for name, value in _options(line))
+        builder.indexes += indexes_in(line)
+        builder.origins.options += ((name, value, location) for name, value in options_in(line))
     elif _EDITABLE.match(line) or points_to_location(_OWN_OPTIONS.split(line)[0].partition(";")[0].strip()):
         if kind == "requirement" and not group:
             builder.origins.addresses.append(_address(line, location))
@@ -62,18 +68,10 @@ def add_line(builder: Builder, line: str, location: Location, group: str | None,
         builder.file = replace(builder.file, tool="conda")
         add_conda_spec(builder, line, location, group)
     else:
-        requirement, *options = _OWN_OPTIONS.split(line)
+        requirement = _OWN_OPTIONS.split(line)[0]
         builder.add(requirement, location, group, kind, _HASH.findall(line))
-        if options:
-            own = _options(line[len(requirement) :])
-            builder.origins.options += ((name, value, location) for name, value in own if name != "hash")
-
-
-def _options(line: str) -> Iterator[tuple[str, str]]:
-    """Yield each option of a line by its long name, with its value or an empty string."""
-    for part in re.split(r"\s+(?=--?[a-zA-Z])", line.strip()):
-        name, value = re.split(r"(?<=^-[a-zA-Z])|[\s=]|$", part, maxsplit=1)
-        yield _LONG_NAMES.get(name, name.lstrip("-")), value.strip().strip("\"'")
+        own = options_in(line[len(requirement) :])
+        builder.origins.options += ((name, value, location) for name, value in own if name != "hash")
 
 
 def _address(line: str, location: Location) -> Address:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ast
 import configparser
-import re
 import warnings
 from collections import Counter
 from dataclasses import replace
@@ -58,7 +57,8 @@ def read_setup_py(builder: Builder, text: str) -> None:
         for node in tree.body
         if isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name) and uses[target.id] == 2
     }
-    calls = [node for node in nodes if isinstance(node, ast.Call) and re.fullmatch(r"(\w+\.)?setup", _name(node.func))]
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    calls = [call for call in calls if getattr(call.func, "attr", getattr(call.func, "id", None)) == "setup"]
     for keyword in calls[0].keywords if len(calls) == 1 else ():
         value = constants.get(keyword.value.id) if isinstance(keyword.value, ast.Name) else keyword.value
         if keyword.arg == "name":
@@ -69,12 +69,6 @@ def read_setup_py(builder: Builder, text: str) -> None:
             for item in value.elts:
                 if line := _string(item):
                     builder.add(line, Location(builder.file.path, item.lineno))
-
-
-def _name(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
-        return f"{node.value.id}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _string(node: ast.expr | None) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 from envdoctor.model.files import FileView, entries, is_within, kind_of
@@ -21,10 +22,11 @@ from envdoctor.probes.interpreter.management import (
     unexamined_environments,
 )
 from envdoctor.probes.interpreter.startup import after_startup
-from envdoctor.probes.interpreter.wrappers import behind_wrapper, command_for
 from envdoctor.skips import collecting, skip
 from envdoctor.specs.markers import os_of, platform_markers
 from envdoctor.specs.versions import numbers
+
+_NEEDED_TO_START = ("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
 class Probed(NamedTuple):
@@ -35,7 +37,7 @@ class Probed(NamedTuple):
 
 def probe_interpreter(started: Machine, skipped: list[Skipped]) -> Probed:
     answer = ask_python(started) if _can_run(started) else None
-    machine = behind_wrapper(started, answer) if isinstance(answer, Layout) else started
+    machine = _behind_wrapper(started, answer) if isinstance(answer, Layout) else started
     view = machine.view
     config = venv_config(view, prefix_of(machine.python))
     layout, fault = _layout_and_fault(machine, answer, config, skipped)
@@ -55,7 +57,7 @@ def probe_interpreter(started: Machine, skipped: list[Skipped]) -> Probed:
     interpreter = Interpreter(
         version=layout.version,
         implementation=layout.implementation,
-        executable=command_for(started, machine),
+        executable=_command_for(started, machine),
         prefix=layout.prefix,
         base_prefix=layout.base_prefix,
         kind=kind,
@@ -73,6 +75,20 @@ def probe_interpreter(started: Machine, skipped: list[Skipped]) -> Probed:
         unexamined=unexamined_environments(machine, layout.prefix),
     )
     return Probed(interpreter, machine, layout.builtins)
+
+
+def _behind_wrapper(machine: Machine, answer: Layout) -> Machine:
+    """Return the machine with the Python and the variables behind a shim of pyenv, or a cluster's script."""
+    view, python = machine.view, answer.executable
+    if not python or view.realpath(python) == view.realpath(machine.python) or kind_of(view, python) != "file":
+        return machine
+    return replace(machine, python=python, variables=dict(answer.variables))
+
+
+def _command_for(started: Machine, real: Machine) -> str:
+    """The Python for a command to name. A shim's choice changes with the folder, so it stays only if it is needed."""
+    needed = any(started.variables.get(name) != real.variables.get(name) for name in _NEEDED_TO_START)
+    return started.python if needed else real.python
 
 
 def _from_outside(here: Machine) -> tuple[Machine, Layout]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import re
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -12,20 +13,7 @@ from envdoctor.model.machine import Machine
 from envdoctor.model.windows_paths import WindowsFiles
 from envdoctor.probes.interpreter.layout import prefix_of
 
-_SYSTEM_FOLDERS = (
-    "/usr",
-    "/opt",
-    "/etc",
-    "/proc",
-    "/sys",
-    "/dev",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib64",
-    "/Library",
-    "/System",
-)
+_SYSTEM_FOLDER = re.compile(r"/(usr|opt|etc|proc|sys|dev|s?bin|lib(64)?|Library|System)(/|$)")
 
 
 def as_foreign(machine: Machine) -> Machine:
@@ -60,8 +48,7 @@ class _WithoutHost:
         return path if self._hides(path) else self._view.realpath(path)
 
     def _hides(self, path: str) -> bool:
-        in_system = path.startswith(_SYSTEM_FOLDERS) and any(is_within(path, folder) for folder in _SYSTEM_FOLDERS)
-        return in_system and not any(is_within(path, folder) for folder in self._own)
+        return bool(_SYSTEM_FOLDER.match(path)) and not any(is_within(path, folder) for folder in self._own)
 
     def _visible(self, path: str) -> str:
         if self._hides(path):

@@ -33,11 +33,6 @@ def is_extension(binary: Binary, path: str) -> bool:
     return any(binary.defines(prefix + name) for prefix in (b"PyInit_", b"PyModExport_", b"init"))
 
 
-def is_standard(path: str) -> bool:
-    """Whether it lies in the folder of Python's own extension modules."""
-    return path.rpartition("/")[0].endswith(_STANDARD_FOLDERS)
-
-
 def candidate_files(index: LibraryIndex, roots: Sequence[Root]) -> Iterator[ExtensionFile]:
     """Yield every file that is named and placed like an extension module."""
     context = index.context

@@ -6,10 +6,10 @@ import os
 from contextlib import AbstractContextManager
 
 from envdoctor.model.machine import Machine
+from envdoctor.targets.hints import is_environment
 from envdoctor.targets.images.magic import HEAD, format_of
 
 _ENGINES = ("docker:", "podman:")
-_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 _OF_A_SYSTEM = ("etc/os-release", "etc/passwd", "usr/lib/os-release", "usr/bin/python3", "usr/local/bin/python3")
 
 
@@ -34,7 +34,7 @@ def open_image(target: str, python: str | None, platform: str | None) -> Abstrac
 
 def _is_image_folder(folder: str) -> bool:
     names = set(os.listdir(folder))
-    if names & _OF_AN_ENVIRONMENT:
+    if is_environment(folder):
         return False
     if "oci-layout" in names or {"manifest.json", "repositories"} <= names:
         return True

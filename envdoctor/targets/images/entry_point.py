@@ -5,10 +5,21 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Sequence
-from itertools import dropwhile, takewhile
 
 from envdoctor.model.files import entries, kind_of, read_text
-from envdoctor.parsers.shell import ASSIGNMENT, CONDAS, PYTHON, SHELLS, UNKNOWN, Command, commands, expand, expand_value
+from envdoctor.parsers.shell import (
+    CONDAS,
+    PYTHON,
+    SHELLS,
+    UNKNOWN,
+    Command,
+    assignment,
+    commands,
+    conda_run,
+    expand,
+    shell_call,
+    unwrap,
+)
 from envdoctor.targets.images.process import Process, is_venv, prefix_of
 
 MAX_SCRIPT = 256 * 1024
@@ -16,13 +27,6 @@ MAX_DEPTH = 16
 MAX_STEPS = 5000
 
 _PROJECT_TOOLS = ("uv", "poetry", "pipenv", "pdm", "pixi", "hatch")
-# Programs that run their arguments with the variables as they are, and how many words they take first.
-# NVIDIA's script, the entry point of its CUDA images, prints a banner and looks for the driver.
-_WRAPPERS = {
-    **dict.fromkeys(("exec", "env", "nohup", "tini", "tini-static", "dumb-init", "catatonit"), 0),
-    **dict.fromkeys(("gosu", "su-exec", "timeout"), 1),
-    "nvidia_entrypoint.sh": 0,
-}
 _CONDA_HOOK = re.compile(r"shell[. ](\w+ )?hook|/profile\.d/(conda|mamba)\.sh")  # these only define `conda`
 
 
@@ -41,16 +45,13 @@ class _Follower:
         name, rest = posixpath.basename(argv[0]), argv[1:]
         if PYTHON.fullmatch(name):
             process.python = process.absolute(argv[0]) if "/" in argv[0] else name
-        elif name in _WRAPPERS:
-            rest = list(dropwhile(_is_option, rest))[_WRAPPERS[name] :]
-            while rest and (found := ASSIGNMENT.fullmatch(rest[0])):
-                process.assign(found[1], found[3])
-                del rest[0]
-            process = self.launch(process, rest, depth + 1)
+        elif wrapped := unwrap(argv):
+            process.variables.update(wrapped[0])
+            process = self.launch(process, wrapped[1], depth + 1)
         elif name in SHELLS:
             process = self._shell(process, argv, depth)
         elif name in CONDAS and rest[:1] == ["run"]:
-            environment, rest = _conda_options(rest[1:])
+            environment, rest = conda_run(rest[1:])
             self._activate_conda(process, environment, argv[0], True, depth)
             process = self.launch(process, rest, depth + 1)
         elif name in _PROJECT_TOOLS and "run" in rest:
@@ -62,17 +63,16 @@ class _Follower:
         return _note_uncertainty(process, argv[0])
 
     def _shell(self, process: Process, argv: list[str], depth: int) -> Process:
-        options = list(takewhile(lambda word: _is_option(word) or word == "pipefail", argv[1:]))
-        letters = "".join(option[1:] for option in options if re.fullmatch(r"-\w+", option))
-        rest = argv[1 + len(options) :]
+        call = shell_call(argv[1:])
+        rest = call.operands
         if not rest:  # an interactive shell: whoever runs the image names the program
             return process
-        if "l" in letters or "i" in letters or "--login" in options:
+        if call.reads_profile:
             process.mark_uncertain()
-            _note_uncertainty(process, " ".join([argv[0], *options]))
+            _note_uncertainty(process, " ".join([argv[0], *call.options]))
         if "BASH_ENV" in process.variables and argv[0].endswith("bash"):
             self._source(process, [process.variables["BASH_ENV"]], False, depth)
-        if "c" in letters:
+        if call.has("c"):
             return self._script(process, rest[0], rest[1:] or argv[:1], True, depth, f"{argv[0]} -c")
         script = read_text(process.view, process.absolute(rest[0]), MAX_SCRIPT)
         return self._script(process, script, rest, True, depth, rest[0]) if script else process
@@ -100,11 +100,10 @@ class _Follower:
 
     def _command(self, shell: Process, command: Command, arguments: list[str], depth: int) -> Process | None:
         """Run one command, and return the process that it starts; `None` for a builtin or an assignment."""
-        assignments = list(takewhile(ASSIGNMENT.fullmatch, command.words))
-        words = command.words[len(assignments) :]
-        if not words or words[0] in ("export", "declare", "readonly", "local"):
-            exported = "export" in words[:1] or "-x" in words
-            _assign(shell, Command(assignments + words[1:], command.certain), arguments, exported)
+        assignments, words = command.split()
+        if not words:
+            exported = "export" in command.words or "-x" in command.words
+            _assign(shell, Command(assignments, command.certain), arguments, exported)
             return None
         argv = [value for word in words for value in expand(word, shell.variables, arguments)]
         if not argv or argv == ["exec"] or self._builtin(shell, argv, command, depth):
@@ -118,7 +117,7 @@ class _Follower:
         return self.launch(child, argv, depth + 1)
 
     def _builtin(self, shell: Process, argv: list[str], command: Command, depth: int) -> bool:
-        name, operands = argv[0], [word for word in argv[1:] if not _is_option(word)]
+        name, operands = argv[0], [word for word in argv[1:] if not word.startswith("-")]
         if name in (".", "source") and operands:
             self._source(shell, operands, command.certain, depth)
         elif name in CONDAS and operands[:1] == ["activate"]:
@@ -177,13 +176,11 @@ class _Follower:
 
 def _assign(shell: Process, command: Command, arguments: list[str], exported: bool) -> None:
     for word in command.words:
-        found = ASSIGNMENT.fullmatch(word.strip('"') if word.startswith('"') else word)
-        name = found[1] if found else word
-        if found:
+        name, value = assignment(word, shell.variables, arguments) or (word, None)
+        if value is not None:
             if name not in shell.variables:
                 shell.private.add(name)
-            before = shell.variables.get(name, "") if found[2] else ""
-            shell.assign(name, before + expand_value(found[3], shell.variables, arguments), command.certain)
+            shell.assign(name, value, command.certain)
         elif "$" in word or "`" in word:  # export $(cat .env)
             shell.mark_uncertain()
         if exported:
@@ -199,23 +196,6 @@ def _activate_project(process: Process) -> None:
     else:
         process.mark_uncertain("PATH")
     process.python = "python"
-
-
-def _conda_options(words: list[str]) -> tuple[str, list[str]]:
-    """The environment that `conda run` names, and the command."""
-    environment, index = "", 0
-    while index < len(words) and _is_option(words[index]):
-        option, _, value = words[index].partition("=")
-        index += 1
-        if not value and option in ("-n", "--name", "-p", "--prefix", "--cwd"):
-            value, index = "".join(words[index : index + 1]), index + 1
-        if option in ("-n", "--name", "-p", "--prefix"):
-            environment = value
-    return environment, words[index:]
-
-
-def _is_option(word: str) -> bool:
-    return word.startswith("-")
 
 
 def _note_uncertainty(process: Process, name: str) -> Process:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from envdoctor.data.gpus import nvidia_gpus
@@ -16,6 +16,7 @@ from envdoctor.model.findings import Evidence, Finding, Severity, Skipped
 from envdoctor.model.fixes import Fix
 from envdoctor.model.gpu import Device, GpuFacts
 from envdoctor.model.snapshot import Snapshot
+from envdoctor.specs.markers import all_true, any_true
 from envdoctor.specs.versions import dotted, numbers
 
 RULE = "container-requirement"
@@ -42,7 +43,7 @@ def container_requirements(snapshot: Snapshot) -> Iterator[Finding | Skipped]:
     if gpu.devices and not gpu.devices_of("nvidia"):
         return
     for name, condition in _conditions(snapshot):
-        met = _all(_met_by(condition, gpu, device) for device in gpu.devices_of("nvidia") or (Device(),))
+        met = all_true(_met_by(condition, gpu, device) for device in gpu.devices_of("nvidia") or (Device(),))
         if met is False:
             yield _refusal(name, condition, gpu)
         elif met is None:
@@ -68,8 +69,7 @@ def _met_by(condition: str, gpu: GpuFacts, device: Device) -> bool | None:
 
 
 def _met(condition: str, facts: Mapping[str, str | None]) -> bool | None:
-    options = {_all(_holds(term, facts) for term in option.split(",") if term) for option in condition.split()}
-    return True if True in options else None if None in options else False
+    return any_true(all_true(_holds(term, facts) for term in one.split(",") if term) for one in condition.split())
 
 
 def _holds(term: str, facts: Mapping[str, str | None]) -> bool | None:
@@ -89,11 +89,6 @@ def _holds(term: str, facts: Mapping[str, str | None]) -> bool | None:
         return None
     width = max(len(have), len(want))
     return bool(compare(have + (0,) * (width - len(have)), want + (0,) * (width - len(want))))
-
-
-def _all(results: Iterable[bool | None]) -> bool | None:
-    seen = set(results)
-    return False if False in seen else None if None in seen else True
 
 
 def _refusal(name: str, condition: str, gpu: GpuFacts) -> Finding:

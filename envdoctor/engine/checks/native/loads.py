@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envdoctor.engine.checks.native.errors import error_evidence
 from envdoctor.engine.checks.native.files import damaged_binary, foreign_binary
 from envdoctor.engine.checks.native.missing import missing_library
 from envdoctor.engine.checks.native.shadowing import shadowed_library, soname_clash
@@ -24,6 +23,13 @@ _DIAGNOSES = {
     "symbol-version": symbol_version,
     "foreign-binary": foreign_binary,
     "damaged-binary": damaged_binary,
+}
+_WINDOWS_ERRORS = {
+    "missing-library": (126, "The specified module could not be found"),
+    "undefined-symbol": (127, "The specified procedure could not be found"),
+    "symbol-version": (1114, "A dynamic link library (DLL) initialization routine failed"),
+    "foreign-binary": (193, "%1 is not a valid Win32 application"),
+    "damaged-binary": (193, "%1 is not a valid Win32 application"),
 }
 
 
@@ -46,7 +52,7 @@ def diagnose(snapshot: Snapshot, fault: LoadFault) -> Finding:
         finding = old_runtime(snapshot, fault)
     else:
         finding = _DIAGNOSES[fault.kind](snapshot, fault)
-    finding = replace(finding, evidence=(*error_evidence(snapshot, fault), *finding.evidence))
+    finding = replace(finding, evidence=(*_error_evidence(snapshot, fault), *finding.evidence))
     if fault.unseen and finding.severity != "error":  # the library may be where it could not be looked for
         needed = fault.reach == "certain" or _is_needed(fault)
         return replace(finding, severity="warning" if needed else "note")
@@ -55,6 +61,36 @@ def diagnose(snapshot: Snapshot, fault: LoadFault) -> Finding:
     if finding.severity == "note" and _is_needed(fault):
         return replace(finding, severity="warning")
     return finding
+
+
+def _error_evidence(snapshot: Snapshot, fault: LoadFault) -> tuple[Evidence, ...]:
+    """Return the text that the user will see on Windows or macOS. On Linux the message has the loader's words."""
+    if fault.reason in (*LATE_REASONS, "other-tag"):
+        return ()
+    text = {"windows": _on_windows, "macos": _on_macos}.get(snapshot.system.os or "", lambda _: None)(fault)
+    return (Evidence("error", text),) if text else ()
+
+
+def _on_windows(fault: LoadFault) -> str:
+    other_python = fault.kind == "foreign-binary" and (fault.detail or "").startswith("Python")
+    number, text = _WINDOWS_ERRORS["missing-library" if other_python else fault.kind]
+    if fault.kind == "undefined-symbol" and (fault.detail or "").startswith("#"):
+        number, text = 182, "The operating system cannot run %1"
+    if fault.via_ctypes:
+        return f"[WinError {number}] {text}"
+    return f"DLL load failed while importing {fault.module.rpartition('.')[2]}: {text}"
+
+
+def _on_macos(fault: LoadFault) -> str | None:
+    if fault.kind == "undefined-symbol":
+        return (
+            f"Symbol not found: _{fault.detail}"
+            if fault.library
+            else f"symbol not found in flat namespace '_{fault.detail}'"
+        )
+    if fault.library:
+        return f"Library not loaded: {fault.library}"
+    return "mach-o file, but is an incompatible architecture" if fault.detail in ("x86_64", "arm64", "i386") else None
 
 
 def _is_needed(fault: LoadFault) -> bool:
