@@ -88,7 +88,9 @@ class AttributeLookup:
         path = f"{package.spec.folders[0]}/{name}.py"
         deleted = package.owner in self.runtime.damaged and self.runtime.recorded_size(path) is not None
         foreign = package is importer and finder.foreign_file(name, package.spec.folders)
-        if (deleted or foreign or package.spec.kind == "namespace") and (full, None) not in self.assumed_defined:
+        # A folder of stubs may stand where code registers a module of that name.
+        is_bare = package.spec.kind == "namespace" and not self.may_register(package)
+        if (deleted or foreign or is_bare) and (full, None) not in self.assumed_defined:
             fault = faults.missing_module(finder, importer, full, package, line)
             raise Raised("ImportError", replace(fault, exception="ImportError"))
         return None

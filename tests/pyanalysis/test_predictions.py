@@ -72,6 +72,8 @@ CASES = {
     "made in a loop": ("for n in 'a old'.split():\n    globals()[n] = 1", "from core import old"),
     "set by the importer": ("", "import core\ncore.old = 1\nfrom core import old"),
     "a registered module": ("import sys, os\nsys.modules[__name__ + '.old'] = os", "import core.old"),
+    "a folder of stubs": ("", "from core.stubs import getcwd"),
+    "a module registered over it": ("import sys, os\nsys.modules['core.stubs'] = os", "from core.stubs import getcwd"),
     "replaced under its own name": ("import sys, os\nsys.modules['core'] = os", "from core import getcwd"),
     "a fallback that is not needed": (
         "from .part import hidden as part",
@@ -84,6 +86,7 @@ CASES = {
 PARTS = {
     "core/part.py": "__all__ = ['shown']\nshown = hidden = 1\n",
     "core/copied.py": "from . import part\n__all__ = part.__all__\nfor n in __all__:\n    vars()[n.lower()] = 1\n",
+    "core/stubs/py.typed": "",
     "core/same.py": "class same(int): pass\n",
     "core/grown.py": "__all__ = ['grow']\ndef grow():\n    __all__.append('late')\nlate = 1\ngrow()\n",
     "core/filler.py": "import sys\nvars(sys.modules['core']).update(dict.fromkeys(['ol' + 'd']))\n",

@@ -121,6 +121,8 @@ def import_claim(fault):
 def statement_of(fault):
     if fault["importer"] != "project":  # its module is what fails
         return f"import {fault['path'].rpartition('-packages/')[2][:-3].removesuffix('/__init__').replace('/', '.')}"
+    if not fault["name"] and fault["exception"] == "ImportError":
+        return "from {0} import {2}".format(*fault["module"].rpartition("."))
     return f"from {fault['module']} import {fault['name']}" if fault["name"] else f"import {fault['module']}"
 
 
@@ -161,6 +163,7 @@ def refuted(prefix, snapshot):
             if not fault["conditions"] and (c := call_claim(fault))
         ),
     ]
+    claims = list({claim["statement"]: claim for claim in claims}.values())
     errors = outcomes(prefix, claims, prefix.name)
     for claim, error in zip(claims, errors, strict=True):
         print(f"{prefix.name}: {claim['statement'][:80]} -> {error[:120] or 'works'}")

@@ -16,6 +16,7 @@ from envdoctor.pyanalysis.calls.frames import Frame, Outcome
 from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.intrinsics import intrinsic_for
 from envdoctor.pyanalysis.calls.members import find_attribute
+from envdoctor.pyanalysis.calls.untyped import is_untyped
 from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Overloads, Partial
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch
 from envdoctor.pyanalysis.evaluator.signatures import Rejection, rejections
@@ -232,25 +233,26 @@ def _call_decorated(frame: Frame, decorated: Decorated, arguments: Arguments) ->
 
 
 def _call_any(frame: Frame, callee: Either, arguments: Arguments) -> Value:
-    """Follow each option. The arguments count as wrong only if every option rejects them."""
+    """Follow each option. The arguments count as wrong only if every known option rejects them."""
     before, rejected = frame.failed, []
 
     def follow(option: Value) -> Value:
         value = call(frame, option, arguments)
-        rejected.append({one for one in frame.failed - before if isinstance(one, Mismatch)})
+        if option is not UNKNOWN:
+            rejected.append({one for one in frame.failed - before if isinstance(one, Mismatch)})
         return value
 
     options = [one for one in callee.options if one is not None]
-    quiet = is_switch(callee)
+    quiet, may_be_other = is_switch(callee), UNKNOWN in options
     branches = [Branch(partial(follow, one), frame.condition("class", _name_of(one)), quiet) for one in options]
-    if not callee.assumed:
+    if not (callee.assumed or may_be_other):
         return frame.fork(branches) if len(branches) > 1 else follow(options[0])
-    value = frame.fork([*branches, Branch(lambda: UNLIKELY, None)])
+    value = frame.fork([*branches, *[Branch(lambda: UNLIKELY, None)] * callee.assumed])
     faults = [{(one.fault.kind, one.fault.argument) for one in mismatches} for mismatches in rejected]
-    for mismatch in sorted(rejected[0], key=_order) if rejected and options else ():
+    for mismatch in sorted(rejected[0], key=_order) if rejected and not quiet else ():
         if all((mismatch.fault.kind, mismatch.fault.argument) in some for some in faults):
-            unsure = Branch(partial(_claim_unproven, frame, mismatch), branches[0].condition)
-            frame.fork([unsure, NOTHING])
+            claim = partial(_claim_unproven, frame, replace(mismatch, proven=mismatch.proven and not may_be_other))
+            frame.fork([Branch(claim, frame.condition("class", _name_of(min(options, key=is_untyped)))), NOTHING])
     return value
 
 

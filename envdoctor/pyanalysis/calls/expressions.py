@@ -11,7 +11,7 @@ from envdoctor.data.calls import call_tables
 from envdoctor.pyanalysis.calls.calling import call, claim_mismatches
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.members import get_attribute, set_attribute
-from envdoctor.pyanalysis.calls.untyped import check_method
+from envdoctor.pyanalysis.calls.untyped import check_method, is_untyped
 from envdoctor.pyanalysis.calls.values import Class, Foreign, Function, Instance
 from envdoctor.pyanalysis.containers import Container, ListValue
 from envdoctor.pyanalysis.evaluator.expressions import arguments_of
@@ -107,17 +107,12 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     arguments = arguments_of(frame, node)
     if name in PARSERS and len(arguments.positional) == 1 and _is_version(arguments.positional[0], name):
         return release_of(arguments.positional[0]) or SWITCH
-    if _is_untyped(receiver):
+    if is_untyped(receiver):
         frame.line = node.func.end_lineno or node.lineno
         check_method(frame, name, arguments)
     written = _as_written(arguments)
     value = _result(name, callee, arguments, _make_call(frame, node, callee, arguments))
     return frame.walker.needs.note_call(frame, node, receiver, callee, written, value)
-
-
-def _is_untyped(value: Value) -> bool:
-    options = options_of(value)
-    return (UNKNOWN in options or OBJECT in options) and SWITCH not in options
 
 
 def _is_text(value: Value) -> bool:

@@ -11,6 +11,7 @@ from envdoctor.pyanalysis.calls.changes import path_in_history, suggests_absence
 from envdoctor.pyanalysis.calls.frames import Frame
 from envdoctor.pyanalysis.calls.imported import definition_of, module_attribute
 from envdoctor.pyanalysis.calls.shims import class_may_define
+from envdoctor.pyanalysis.calls.untyped import BUILT_IN_MEMBERS
 from envdoctor.pyanalysis.calls.values import (
     Class,
     Decorated,
@@ -26,6 +27,7 @@ from envdoctor.pyanalysis.evaluator.operators import attribute_of
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.values import (
     MISSING,
+    SWITCH,
     UNKNOWN,
     Arguments,
     Builtin,
@@ -43,15 +45,15 @@ def get_attribute(frame: Frame, owner: Value, name: str, *, called: bool = False
     """Return the value of `owner.name`, and record a fault if it is surely missing."""
     if type(owner) is Module:
         return module_attribute(frame, owner, name)
-    options: list[Value] = [
-        one for one in options_of(owner) if one is not None
-    ]  # code tests for None before it gets here
+    options: list[Value] = [one for one in options_of(owner) if one is not None]  # code tests for None first
     if len(options) == 1 and type(options[0]) is Module:
         return module_attribute(frame, options[0], name)
     values = [find_attribute(frame, one, name) for one in options]
-    if values and all(value is MISSING for value in values) and not (frame.route.quiet or name.startswith("__")):
-        _report_missing(frame, owner, options, name, called=called)
-    elif called and is_assumed(owner):  # of the classes that an annotation allows, it is one that has the method
+    lacking = [one for one, value in zip(options, values, strict=True) if value is MISSING]
+    may_have = any(one is SWITCH or isinstance(one, (Instance, Class)) for one in options if one not in lacking)
+    if lacking and not (may_have or frame.route.quiet or name.startswith("__")):
+        _report_missing(frame, owner, lacking, name, called=called)
+    if called and is_assumed(owner):  # of the classes that an annotation allows, it is one that has the method
         values = [value for value in values if value is not MISSING] or values
     values = [UNKNOWN if value is MISSING else value for value in values]
     return join(values, assumed=is_assumed(owner))
@@ -154,7 +156,9 @@ def _report_missing(frame: Frame, owner: Value, options: list[Value], name: str,
     if len(candidates) < len(options):
         return
     first, cls, foreign, path = next((one for one in candidates if one.history_path), candidates[0])
-    shims = frame.walker.shims
+    shims, may_be_other = frame.walker.shims, any(one not in (None, *options) for one in options_of(owner))
+    if may_be_other and (path is None or name in BUILT_IN_MEMBERS):  # only a removal shows which one is meant
+        return
     written = classes.has_only_written_members(cls, or_data=False)
     if not (path or written or (called and classes.has_only_written_members(cls, or_data=True))):
         return
@@ -168,9 +172,8 @@ def _report_missing(frame: Frame, owner: Value, options: list[Value], name: str,
         return
     module = foreign[0].body.module
     fault = CallFault("attribute", "AttributeError", "", module.owner, module.name, f"{foreign[0].name}.{name}")
-    known = (
-        len(options) == 1 and not is_assumed(owner) and getattr(first, "exact", True) and not classes.is_guessed(cls)
-    )
+    is_exact = getattr(first, "exact", True) and not classes.is_guessed(cls)
+    known = len(options) == 1 and is_exact and not (is_assumed(owner) or may_be_other)
     # An attribute that is made at run time, such as a table's column, may have a removed method's name.
     sure = known and (written or (called and path is not None))
     condition = frame.condition("computed", name) if known else frame.condition("class", cls.name)

@@ -19,16 +19,21 @@ from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.rewrites import ANY_HOLDER, assigns, lines_with
 from envdoctor.pyanalysis.scan.search import has_word
-from envdoctor.pyanalysis.values import Arguments
+from envdoctor.pyanalysis.values import OBJECT, SWITCH, UNKNOWN, Arguments, Value, options_of
 
 MAX_DOUBT = 4  # the class is a guess already, so the line must be likelier than others
 
-_BUILT_IN = frozenset(name for kind in (str, bytes, list, dict, set, int, float, io.StringIO) for name in dir(kind))
+BUILT_IN_MEMBERS = {name for kind in (str, bytes, list, dict, set, int, float, io.StringIO) for name in dir(kind)}
+
+
+def is_untyped(value: Value) -> bool:
+    options = options_of(value)
+    return (UNKNOWN in options or OBJECT in options) and SWITCH not in options
 
 
 def check_method(frame: Frame, name: str, arguments: Arguments) -> None:
     """Record a fault if no class has this method any more, or no such method takes one of the keywords."""
-    if frame.route.quiet or frame.route.doubt > MAX_DOUBT or name[0] == "_" or name in _BUILT_IN:
+    if frame.route.quiet or frame.route.doubt > MAX_DOUBT or name[0] == "_" or name in BUILT_IN_MEMBERS:
         return
     runtime = frame.walker.imports.runtime
     for holder in _imported_packages(frame.module):

@@ -10,7 +10,7 @@ from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.evaluator.frames import Frame
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import FunctionNode
-from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Symbol, Value
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Symbol, Value, join
 from envdoctor.util.records import frozen
 
 
@@ -114,6 +114,10 @@ class Instance(Symbol):
     cls: Class
     exact: bool = True  # false if only an annotation says so: it may be of a subclass
     fields: dict[str, Value] = field(default_factory=dict)
+
+    def item(self, key: Value | slice) -> Value:
+        """A slice is mostly of the same class."""
+        return join([Instance(self.cls, exact=False), UNKNOWN]) if isinstance(key, slice) else UNKNOWN
 
 
 class Wrapped(Symbol):

@@ -156,7 +156,8 @@ def _items(frame: Frame, nodes: Sequence[ast.expr]) -> tuple[tuple[Value, ...], 
 def _key(frame: Frame, node: ast.expr) -> Value | slice:
     if isinstance(node, ast.Slice):
         return slice(*(one and frame.evaluate(one) for one in (node.lower, node.upper, node.step)))
-    return frame.evaluate(node)
+    value = frame.evaluate(node)
+    return slice(UNKNOWN) if any(isinstance(one, ast.Slice) for one in getattr(node, "elts", ())) else value
 
 
 def _risky(frame: Frame, value: Value) -> Value:

@@ -36,3 +36,30 @@ def test_a_method_that_no_imported_class_has_any_more(env, check, maker, call, r
     write_files(".", {"train.py": f"import front, {maker}\nfront.show({maker}.make())"})
     assert bool(env.run("import train").returncode) == bool(rule)
     assert brief(check("--for", "train.py")) == ([(rule, "warning", "front", "pandas")] if rule else [])
+
+
+PARTLY = """
+import os, pandas
+def pick(other):
+    return pandas.DataFrame() if os.getpid() else other
+"""
+
+
+@pytest.mark.parametrize(
+    ("use", "rule"),
+    [
+        ("pick(os.environ).iteritems()", "missing-attribute"),
+        ("pandas.DataFrame()[1:].iteritems()", "missing-attribute"),
+        ("pick(os.environ).groupby(level=0, axis=1)", "changed-signature"),
+        ("pick(os.environ).groupby(level=0)", None),
+        ("pandas.DataFrame()[0].iteritems()", None),
+    ],
+)
+def test_a_removed_member_of_an_object_that_may_be_another(env, check, use, rule):
+    """`other` has namesakes, so that only the class tells."""
+    getitem = "    def __getitem__(self, key): return self if key else __import__('other').Table()\n    def items"
+    env.install("pandas", "3.0.0", {"pandas/__init__.py": PANDAS.replace("    def items", getitem)})
+    env.install("other", "1.0", {"other.py": OTHER})
+    write_files(".", {"train.py": f"import other{PARTLY}{use}"})
+    assert bool(env.run("import train").returncode) == bool(rule)
+    assert [one[:2] for one in brief(check("--for", "train.py"))] == ([(rule, "warning")] if rule else [])
