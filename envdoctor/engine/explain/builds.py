@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from envdoctor.data.distributions import is_known, is_known_distribution, withdrawn_module
 from envdoctor.data.log_names import system_package
-from envdoctor.engine.checks.compilers.cures import compiler_cure
+from envdoctor.engine.explain.compiles import build_tool_fix
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.engine.explain.wheels import mismatch_in_history, nearest_wheel
@@ -123,15 +123,10 @@ def _missing_from_system(context: LogContext, build: FailedBuild) -> Diagnosis |
     line, kind, name = max(named, key=lambda one: system_package(one[2]) is not None)
     known = system_package(name)
     is_program = kind in ("program", "shell", "named", "rust", "cargo", "cmake", "meson", "broken", "studio")
-    name = "a C and C++ compiler" if known and known.name == "gcc" and is_program else name
-    what = name if is_program else f"the library {name}"
+    what = "a C and C++ compiler" if kind in ("meson", "broken", "studio") else name
+    what = what if is_program else f"the library {name}"
     message = f"{_label(build)} is built from source, and its build needs {what}, which was not found."
-    thing = (
-        name if is_program else f"the development files of {known.name if known else f'the library that has {name}'}"
-    )
-    fix = context.machine.install_fix(thing, known.development if known else None)
-    if known and known.name == "gcc" and context.machine.os in ("windows", "macos"):
-        fix = compiler_cure(context.having(), cpp=True)
+    fix = build_tool_fix(context, name, known, is_program)
     subjects = (build.package, known.name if known else name.rpartition("/")[2].partition(".")[0].lower())
     return context.fault(line, "missing-tool", subjects, message, fix, Confidence.HIGH)
 

@@ -29,10 +29,8 @@ _ARITY = re.compile(
     r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required[^']{0,40}(?:'(?P<required>\w+))?|takes |got multiple values)"
 )
 _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
-# What programs seldom use themselves: a private member, or one of a model's parts.
-_INTERNAL = re.compile(
-    r"\._[a-z]|(?:Config|Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w"
-)
+# What programs seldom use themselves: a private member, or one of a model's parts. A config may be the wrong model's.
+_INTERNAL = re.compile(r"\._[a-z]|(?:Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w")
 # An object that lacks one of these was passed in place of a string, a container or an array.
 _OF_PLAIN_DATA = frozenset((*dir(str), *dir(list), *dir(dict), "shape", "size", "dtype", "device", "to"))
 _STALE_YEARS = 3
@@ -101,7 +99,10 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
         for package in unique((*below, *by_name, *nearby, *common)):
             if package == caller and (saved := _saved_earlier(context, failure, use, package)):
                 return saved
-            if path := _changed_path(context, package, owner, use):
+            # A subclass is often named after its base: `AxolotlGRPOConfig`.
+            bases = (owner, re.sub(r"^[A-Z][a-z]+(?=[A-Z]\w+[A-Z])", "", owner)) if package in by_name else ()
+            base = next((name for name in bases if _has_class(package, name)), owner)
+            if path := _changed_path(context, package, base, use):
                 diagnosis = _by_checks(context, failure, replace(use, owners=(owner,)), caller, package, path)
                 return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
     if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included

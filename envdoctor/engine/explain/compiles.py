@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envdoctor.data.compilers import compiler_table, parts_included
-from envdoctor.data.log_names import header_owner, system_package
+from envdoctor.data.log_names import SystemPackage, header_owner, system_package
 from envdoctor.engine.checks.compilers import cures
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.model.findings import PROJECT
@@ -16,11 +16,12 @@ from envdoctor.model.log import CompileError
 
 # How the code that started a compiler reports its failure.
 _FAILED = re.compile(
-    r"(?i)compil|ninja|building (?:extension|wheel)|build (?:failed|stopped)|non-zero exit|exit (?:code|status)"
-    r"|nvrtc|ptxas|miopenStatus|JIT|torch_extensions|ds_opt_"
+    r"(?i)compil|LinkError|ninja|building (?:extension|wheel)|build (?:failed|stopped)|non-zero exit"
+    r"|exit (?:code|status)|nvrtc|ptxas|miopenStatus|JIT|torch_extensions|ds_opt_"
 )
 _OTHER_HEADERS = re.compile(r"^/usr/(?:lib|include)|/cuda[^/]*/(?:\S+/)?include/|/targets/|/include/c\+\+/|/MSVC/")
 _UNKNOWN_NAME = re.compile(r"is undefined|no member|not declared|not a member|undeclared|not name a type|no matching")
+_OPTION = re.compile(r"(?:unrecognized command.line option|unknown argument:|bad value) ['‘(]([^'’)]{1,60})")
 _SUBMODULES = "If it is part of a repository, fetch that with 'git submodule update --init --recursive'."
 
 
@@ -39,7 +40,20 @@ def _builder(context: LogContext, error: CompileError) -> str | None:
     failure = next((one for one in context.log.failures if one.end > error.line and one.frames), None)
     packages = context.packages_at(error.line if context.log.install or not failure else failure.line)
     for_caller = failure and any(frame.path.endswith("/cpp_extension.py") for frame in failure.frames[-2:])
-    return next(iter(packages[1:] if for_caller and packages[1:] else packages), None)
+    owners = packages[1:] if for_caller and packages[1:] else packages
+    return next((name for name in owners if name != "setuptools"), None)
+
+
+def build_tool_fix(context: LogContext, name: str, known: SystemPackage | None, is_program: bool) -> Fix:
+    """Return the fix for a program, a header or a library of the system that a build did not find."""
+    if known and known.name == "gcc" and is_program and re.search(r"/|-\d+$", name):  # nobody's default
+        return Fix(f"Unset CC and CXX if they name {name}, or install that compiler.")
+    # A source distribution may run make too, which Linux's build-essential has.
+    if known and known.name == "gcc" and (not context.log.install or context.machine.os in ("windows", "macos")):
+        return cures.compiler_cure(context.having(), cpp=True)
+    name = "a C and C++ compiler" if known and known.name == "gcc" else name
+    thing = name if is_program else f"the development files of {known.name if known else f'the library with {name}'}"
+    return context.machine.install_fix(thing, known.development if known else None)
 
 
 def _missing(context: LogContext, error: CompileError) -> Diagnosis:
@@ -56,11 +70,8 @@ def _missing(context: LogContext, error: CompileError) -> Diagnosis:
         subjects = (owner.subject.format(name=name.partition("/")[0].lower()), *owner.also, builder)
         fix = Fix(owner.fix.format(name=name.partition("/")[0].lower()))
     elif known := system_package(name) or system_package(program):
-        thing = program if error.kind == "tool" else f"the development files of {known.name}"
-        is_compiler = known.name == "gcc"
-        subjects = (known.name, "compiler" if is_compiler else None, builder)
-        fix = context.machine.install_fix(thing, known.development)
-        fix = cures.compiler_cure(context.having(), cpp=True) if is_compiler else fix
+        subjects = (known.name, "compiler" if known.name == "gcc" else None, builder)
+        fix = build_tool_fix(context, name, known, is_program=error.kind == "tool")
     else:
         subjects = (re.split(r"[/.]", name.lower().lstrip("./"))[0], builder)
         fix = context.machine.install_fix(f"the development files that have {name}", None, _SUBMODULES)
@@ -107,6 +118,11 @@ def _rejected(context: LogContext, error: CompileError) -> Diagnosis:
     message = f"{context.label(builder)} compiles code, and {name} rejects {file.rpartition('/')[2] or 'it'}."
     versions = "a CUDA toolkit of the framework's own release, and a gcc that it supports" if is_cuda else "another gcc"
     summary = f"Compile with {versions if context.machine.os in ('linux', None) else 'another compiler version'}."
+    if option := _OPTION.search(text):  # the project's own may be mistyped
+        message = f"{context.label(builder)} compiles code, and {name} does not know {option[1]}."
+        fix = Fix(f"If CFLAGS, CXXFLAGS or LDFLAGS has that option, remove it. Otherwise: {summary}")
+        conclude = context.suspicion if builder == PROJECT else context.fault
+        return conclude(error.line, "compiler-version", (*tools, builder), message, fix)
     if context.frameworks_among([owner or ""]) or _OTHER_HEADERS.search(file):
         return context.fault(error.line, "compiler-version", (*tools, owner, builder), message, Fix(summary))
     if _UNKNOWN_NAME.search(text) and (owner or builder not in (None, PROJECT)) and not context.log.install:

@@ -121,6 +121,10 @@ def diagnose_import(context: LogContext, failure: Failure) -> Diagnosis | None:
         return _missing_name(wanted, well_known)
     if wanted.plain_file == wanted.top and (well_known or not wanted.by_project):
         return _shadowed(wanted)
+    if wanted.module == wanted.top and wanted.importer == wanted.provider != PYTHON:
+        fix = Fix(f"Install {wanted.provider} for the Python that runs it: in a checkout, with 'pip install -e .'.")
+        message = f"A file of {wanted.provider} was started by a Python that does not have {wanted.provider}."
+        return wanted.blame("missing-module", (wanted.provider,), message, fix)
     own = None if well_known else _projects_own(wanted)
     return own if own or wanted.plain_file == wanted.top else _by_checks(wanted)
 
@@ -159,12 +163,13 @@ def _by_checks(wanted: LoggedImport) -> Diagnosis:
     if change and change.kind == "never" and wanted.importer == PROJECT:
         conclusion = f"{change.sentence} {change.fix.summary}"
         return Diagnosis("not-environment", wanted.line, Confidence.HIGH, conclusion=conclusion)
-    if not change and wanted.importer == PROJECT and fault.provider and no_known_release_has(fault.provider, what):
-        message = f"The project needs {what}. No known release of {fault.provider} has it, so it may be a typo."
-        fix = Fix(f"Check the spelling of {what}. If it is right, install a later {fault.provider}.")
-        rule = "missing-name" if fault.name else "missing-module"
-        return context.suspicion(wanted.line, rule, (fault.provider, PROJECT), message, fix)
     is_dated = change is not None and change.kind != "never"
+    is_odd = wanted.by_project if change else wanted.importer == PROJECT
+    if is_odd and not is_dated and fault.provider and no_known_release_has(fault.provider, what):
+        message = f"No known release of {fault.provider} has {what}, so it may be a typo."
+        fix = Fix(f"Check its spelling. If it is right, install the {fault.provider} that the code was written for.")
+        rule = "missing-name" if fault.name else "missing-module"
+        return context.suspicion(wanted.line, rule, (fault.provider, wanted.importer), message, fix)
     finding = diagnose(snapshot, fault)
     finding = finding if wanted.importer else of_unknown_user(finding)
     confidence = Confidence.HIGH if is_dated else Confidence.MEDIUM

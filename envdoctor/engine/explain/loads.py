@@ -24,6 +24,7 @@ _CUDA_PARTS = ("cuda-toolkit", "cudnn", "nccl", "tensorrt")
 _SYSTEM_PARTS = ("driver", "glibc", "libstdc++", "openmp", "openssl", "libgl", "qt", "vc-runtime", *_CUDA_PARTS)
 _VERSION_OWNERS = {"GLIBC": "libc.so.6", "GLIBCXX": "libstdc++.so.6", "CXXABI": "libstdc++.so.6"}
 _UNKNOWN = "the program"  # who needs a library, if the log does not say
+_OTHER_VERSION = "If that gives another version of it, use a build of the package for this system."
 _LOOSE_MODULE = re.compile(r"-packages/[^/]+$")
 # Frameworks that look for their GPU libraries, say so if they find none, and go on with the CPU.
 _PROBING = re.compile(r"Could not (?:load|dlopen) dynamic library|onnxruntime_providers_|Failed to load image")
@@ -92,7 +93,7 @@ def _facts(load: _Load) -> dict[str, str]:
     context, error, family, dependent = load.context, load.error, torch_family(), load.dependent
     # Without a traceback, a listed extension may be the one that was built for another CUDA than torch.
     listed = () if load.running or error.file else filter(context.snapshot.has, (*family.extensions, "vllm", "sglang"))
-    by_file = re.search(r"torch|flash_attn|^_C(?:_\w+)?$|^_ext$|^_\w+_cuda$|^_qattn", load.library)
+    by_file = re.search(r"torch|flash_attn|^_C(?:_\w+)?$|^_ext$|^_\w+_cuda$|^_qattn|^_fused$", load.library)
     extends_torch = dependent != "torch" and (by_file or dependent in (*family.companions, *family.extensions))
     facts = {
         "kind": error.kind,
@@ -133,7 +134,7 @@ def _by_checks(load: _Load) -> Diagnosis:
     finding = diagnose(context.having(dependent, supplier), fault)
     known = system_package(_stem(library))
     if kind == "missing-library" and known and finding.fix and not finding.fix.actions:
-        finding = replace(finding, fix=context.machine.install_fix(library, known.runtime))
+        finding = replace(finding, fix=context.machine.install_fix(library, known.runtime, _OTHER_VERSION))
     elif kind == "missing-library" and finding.fix and finding.fix.alternatives:  # a log cannot tell which way fits
         otherwise = context.machine.install_fix(library, supplier_of(library)).summary
         finding = replace(finding, fix=replace(finding.fix, summary=f"{finding.fix.summary} Otherwise: {otherwise}"))

@@ -45,7 +45,7 @@ def diagnose_variable(context: LogContext, failure: Failure) -> Diagnosis | None
     subjects = (name, *map(context.owners.of_module, absent), *others[:2], reader)
     fix = Fix(known.fix if known and known.fix else _advice(name, others, row), actions)
     diagnosis = context.fault(failure.line, "refused-variable", subjects, message, fix, Confidence.HIGH)
-    went_on = context.failure_at(failure.line) is None and bool(context.log.failures)
+    went_on = context.failure_at(failure.line) is None and bool(context.log.failures) and "Fatal" not in failure.message
     return replace(diagnosis, survivable=went_on).amended(causes=(Cause("setting", (name,)),))
 
 

@@ -25,6 +25,7 @@ _WORDINGS: tuple[tuple[CompileKind, str], ...] = (
     ("library", r"ld: library '(?P<name>[\w+-]{1,60})' not found"),
     ("library", r"LNK1(?:104|181): cannot open (?:input )?file '(?P<name>[\w+-]{1,60})\.lib"),
     ("tool", r"^(?:/bin/)?(?:ba)?sh: (?:line )?\d+: (?P<name>\S{1,200}): (?:command not found|not found|No such file)"),
+    ("tool", r"(?:collect2|gcc|cc|[gc]\+\+): fatal error: cannot (?:find|execute) ['‘](?P<name>ld|as)['’]"),
     ("other", rf"{_PLACE.pattern}(?:fatal |catastrophic )?error\b(?: [A-Z]+\d+| #[\w-]+)?:"),
     ("other", r"\b(?:nvcc|ptxas|nvlink|cc1plus|cc1|gcc|g\+\+|c\+\+|clang\+*|hipcc):? (?:fatal|error)(?: error)? *: "),
     ("other", r"^ptxas .{1,200}; (?:fatal|error) +: |: undefined reference to [`']"),
@@ -45,7 +46,7 @@ def compile_errors(lines: Sequence[str]) -> Iterator[CompileError]:
                 place, name = _PLACE.search(line), found.groupdict().get("name")
                 commands = (_COMPILER.search(lines[n]) for n in range(index - 1, max(index - _BEFORE, -1), -1))
                 compiler = next((slashed(one[1]) for one in commands if one), None)
-                if kind != "tool" or compiler or "nvcc" in line:
+                if kind != "tool" or compiler or "nvcc" in line or "fatal" in line:
                     count += 1
                     yield CompileError(kind, index, name, place and slashed(place["file"]), compiler)
                 break

@@ -33,7 +33,8 @@ _FILLER = re.compile(
 )
 _PYTEST_PLACE = re.compile(r"(\S+\.py):\d+: (\w+)$")
 _PADDLE_FRAME = re.compile(r"\d+ {1,4}(\S.*)")
-_PROMPT = re.compile(r">>> |\$ |\(\S+\) \S+[$#>]|PS \w:|In \[\d+\]")
+# A prompt, or a warning that is logged as the program exits.
+_ENDS_MESSAGE = re.compile(r">>> |\$ |\(\S+\) \S+[$#>]|PS \w:|In \[\d+\]|\[W\d* ")
 _BEFORE_HANDLED = re.compile(r"Exception ignored|--- Logging error|\b(?:WARNING|DEBUG|Warning)\b|[Ff]alling back")
 _AFTER_HANDLED = re.compile(
     r"Cannot import .* for custom nodes|Remainder of file ignored|[Ff]alling back|[Cc]ontinuing"
@@ -160,7 +161,7 @@ class Scanner:
         if last and last.end == len(self.lines) and _AFTER_HANDLED.match(text):
             self.failures[-1] = replace(last, handled=True)
             self._in_message = False
-        if last and self._in_message and last.end - last.line < MAX_MESSAGE_LINES and not _PROMPT.match(text):
+        if last and self._in_message and last.end - last.line < MAX_MESSAGE_LINES and not _ENDS_MESSAGE.match(text):
             self.lines.append(text)
             message = f"{last.message}\n{text.removeprefix('what():').strip()}".strip()
             self.failures[-1] = replace(last, message=message, end=len(self.lines))

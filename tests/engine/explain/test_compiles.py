@@ -86,3 +86,17 @@ def test_a_file_in_a_cache_is_no_package_s(explained, error, advice):
 def test_a_full_disk_is_no_fault_of_a_cache(explained):
     error = "OSError: [Errno 28] No space left on device: '/a/.triton/cache/b'"
     assert explained(in_package("triton", error))["verdict"] == "not-environment"
+
+
+@pytest.mark.parametrize(
+    ("line", "subject", "advice"),
+    [
+        ("gcc: error: unrecognized command-line option '-mfpu=neon'", "compiler", "CFLAGS"),
+        ("collect2: fatal error: cannot find 'ld'", "binutils", "install -y binutils"),
+        ("c++ -c a.cpp\n/bin/sh: 1: /opt/old/bin/g++: not found", "compiler", "Unset CC and CXX"),
+    ],
+)
+def test_the_compiler_s_own_parts_and_options(explained, line, subject, advice):
+    report = explained(f"{line}\n" + in_package("front", "RuntimeError: ninja: build stopped"))
+    assert (report["verdict"], subject in report["subjects"]) == ("environment", True)
+    assert advice in report["advice"]

@@ -235,7 +235,8 @@ def test_a_checkout_or_generated_code_is_its_package_s(explained, path, owner):
 @pytest.mark.parametrize(
     ("line", "verdict"),
     [
-        ("AttributeError: 'Qwen2Config' object has no attribute 'rope_theta_of'", "environment"),
+        ("AttributeError: 'Qwen2Attention' object has no attribute 'num_heads_of'", "environment"),
+        ("AttributeError: 'Qwen2Config' object has no attribute 'embed_dim'", "unknown"),
         ("AttributeError: 'LlamaForCausalLM' object has no attribute '_prepare_all'", "environment"),
         ("AttributeError: 'LlamaForCausalLM' object has no attribute 'merge_and_unload'", "unknown"),
     ],
@@ -296,3 +297,33 @@ def test_code_from_exec_belongs_to_its_caller(explained):
 def test_a_single_line_names_its_package(explained, line, subject):
     report = explained(line)
     assert (report["verdict"], report["subjects"]) == ("environment", [subject])
+
+
+def test_a_warning_at_the_exit_is_no_part_of_the_exception(explained):
+    error = "ImportError: DLL load failed while importing _x: The specified module could not be found."
+    warning = "[W803 14:06:29.0 Config.cpp:28] Warning: PYTORCH_CUDA_ALLOC_CONF is not supported (function f)"
+    report = explained(in_package("torch", error, site=WINDOWS_SITE) + warning)
+    assert report["verdict"] == "environment"
+    assert "PYTORCH_CUDA_ALLOC_CONF" not in report["subjects"]
+
+
+def test_a_single_line_with_a_name_that_no_release_had_blames_nothing(explained):
+    report = explained("AttributeError: module 'pandas' has no attribute 'computation'")
+    assert (report["verdict"], report["subjects"]) == ("unknown", ["pandas"])
+
+
+def test_a_checkout_that_is_not_installed_is_not_replaced_from_the_index(explained):
+    report = explained(traceback("ModuleNotFoundError: No module named 'vllm'", ("/src/vllm/vllm/a.py", "import vllm")))
+    assert ("pip install -e ." in report["advice"], report["fix"]["commands"]) == (True, [])
+
+
+def test_a_subclass_that_is_named_after_its_base_has_that_history(explained):
+    report = explained("TypeError: MySFTConfig() got an unexpected keyword argument 'max_seq_length'")
+    assert "trl<0.20" in report["advice"]
+
+
+def test_a_class_that_a_pickle_names_is_of_the_release_that_saved_it(explained):
+    frame = ("/usr/lib/python3.11/pickle.py", "return getattr(sys.modules[module], name)")
+    log = traceback("AttributeError: module 'xgboost.compat' has no attribute 'Encoder'", frame)
+    report = explained(log.replace("in run", "in find_class"))
+    assert (report["rule"], report["subjects"]) == ("saved-by-other-version", ["xgboost"])
