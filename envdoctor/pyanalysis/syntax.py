@@ -55,8 +55,8 @@ def bindings(body: Sequence[ast.AST]) -> Iterator[tuple[str, int]]:
         elif isinstance(node, ast.Assign):
             yield from bindings(node.targets)
         elif not isinstance(node, (ast.Expr, ast.Call, ast.Lambda, ast.Constant, ast.Attribute)):
-            if isinstance(node, (ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and node.name:
-                yield node.name, node.lineno
+            if isinstance(node, (ast.ExceptHandler, ast.pattern)):
+                yield from ((name, node.lineno) for part in ("name", "rest") if (name := getattr(node, part, None)))
             yield from bindings(list(ast.iter_child_nodes(node)))
 
 

@@ -35,7 +35,7 @@ from envdoctor.pyanalysis.values import (
     Symbol,
     Value,
     is_constant,
-    is_mutable,
+    is_data,
     stored,
     unknown_from,
 )
@@ -72,7 +72,7 @@ class _Globals(Symbol):
 
     def set_item(self, key: Value | slice, value: Value, split: int) -> None:
         if isinstance(key, str):
-            if key in self._top.names or self._frame is not self._top or is_constant(value) or is_mutable(value):
+            if key in self._top.names or self._frame is not self._top or is_data(value):
                 self._top.shared |= {key}  # loops and handlers do not see this assignment
                 value = unknown_from([stored(value)])
             self._top.bind(key, value)

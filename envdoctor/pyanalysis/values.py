@@ -156,6 +156,10 @@ def is_mutable(value: Value) -> bool:
     return value.mutable if isinstance(value, Symbol) else type(value) is tuple and any(map(is_mutable, value))
 
 
+def is_data(value: Value) -> bool:
+    return is_constant(value) or type(value) is tuple or is_mutable(value)
+
+
 def options_of(value: Value) -> tuple[Value, ...]:
     return value.options if type(value) is Either else (value,)
 

@@ -20,7 +20,7 @@ from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch, Failed
 from envdoctor.pyanalysis.evaluator.routes import Condition, Route, Site
 from envdoctor.pyanalysis.importer import ImportSystem
 from envdoctor.pyanalysis.modules import Module
-from envdoctor.pyanalysis.values import MISSING, Arguments, Builtin, Value, stored
+from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Arguments, Builtin, Value, is_data, stored
 
 
 class Outcome(NamedTuple):
@@ -69,6 +69,13 @@ class Walk(Sources):
         self.supplied: dict[Hashable, bool] = {}  # whether dynamic code could make a missing name
         self.decorating: list[Class] = []
         self.lent: Lent = {}  # by the function that is being read, and its callees
+
+    def is_assigned(self, module: Module, name: str, value: Value) -> bool:
+        """Whether other code may have replaced this value of a module's name."""
+        return (module, name) in self.assigned or ((module, None) in self.assigned and is_data(value))
+
+    @abstractmethod
+    def forget_outcomes(self) -> None: ...
 
     @abstractmethod
     def frame(self, scope: Scope, route: Route, function: Function | None = None) -> Frame: ...
@@ -168,6 +175,8 @@ class Frame(frames.Frame):
                 return frame.lend(name)
             frame = frame.enclosing
         value = self.scope.top.lookup(name, None if self.function else self.line)
+        if self.walker.is_assigned(self.module, name, value):
+            return UNKNOWN
         return Builtin(name) if value is MISSING else value
 
     def fail(self, fault: CallFault, line: int = 0) -> None:

@@ -63,9 +63,9 @@ def module_attribute(frame: Frame, module: Module, name: str, *, error: str | No
         with contextlib.suppress(Raised):
             value = attributes.attribute(frame.module, module, name, frame.line)
             return UNKNOWN if isinstance(value, Export) else value
-    if (module, name) in frame.walker.assigned:
-        return UNKNOWN
     value = _defined(frame, module, name)
+    if frame.walker.is_assigned(module, name, value):
+        return UNKNOWN
     if value is not MISSING:
         return value
     asked = not frame.route.quiet and module.owner != frame.module.owner and (error or frame.in_project)

@@ -94,6 +94,7 @@ def _globals(frame: Frame, arguments: Arguments) -> Value:
     """The caller may assign to any of the module's names."""
     if top := frame.scope.top.frame:
         top.forget_values()
+        top.exposed |= frame is top
     return frame.walker.pass_over(frame, arguments)
 
 

@@ -82,6 +82,8 @@ def set_attribute(frame: Frame, owner: Value, name: str | None, value: Value) ->
     """Record `owner.name = value`. The name is None where it is computed."""
     value = stored(value)
     for one in options_of(owner):
+        if frame.in_project and _may_have_been_read(one, name):
+            frame.walker.forget_outcomes()
         if isinstance(one, Instance) and name:
             one.fields[name] = join([one.fields.get(name, value), value])
         elif isinstance(one, Class):
@@ -90,6 +92,13 @@ def set_attribute(frame: Frame, owner: Value, name: str | None, value: Value) ->
         elif isinstance(one, Module):
             frame.walker.imports.attributes.patch(one, name)
             frame.walker.assigned.add((one, name))
+
+
+def _may_have_been_read(owner: Value, name: str | None) -> bool:
+    """Whether functions may have relied on the member as its source has it."""
+    if isinstance(owner, Instance) and name and name not in owner.fields:
+        return isinstance(classes.find_member(owner.cls, name).value, Function)
+    return isinstance(owner, Module) or (isinstance(owner, Class) and name not in owner.assigned)
 
 
 def _of_instance(frame: Frame, instance: Instance, name: str) -> Value:

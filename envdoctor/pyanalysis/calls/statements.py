@@ -24,8 +24,8 @@ from envdoctor.pyanalysis.containers import DictValue
 from envdoctor.pyanalysis.evaluator.expressions import Verdict, assign, choose, decide
 from envdoctor.pyanalysis.evaluator.frames import Reader
 from envdoctor.pyanalysis.evaluator.signatures import Rejection
-from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, read_if
-from envdoctor.pyanalysis.modules import Module, Raised
+from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, exception_of, read_if
+from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import FunctionNode, bindings, bound_by, called_name
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, is_switch, join, options_of, unknown_from
 
@@ -102,6 +102,7 @@ def _class(frame: Frame, node: ast.ClassDef) -> None:
 
 
 def _raise(frame: Frame, node: ast.Raise) -> None:
+    raised = exception_of(frame, node)
     name = called_name(node.exc or node)
     if name == "SystemExit":
         for argument in getattr(node.exc, "args", ()):
@@ -111,7 +112,7 @@ def _raise(frame: Frame, node: ast.Raise) -> None:
         for keyword in _refused_keywords(frame, node):
             refusal = {mismatch_of(frame.function, Rejection("keyword", keyword), name)}
             frame.failed, frame.passed_on = frame.failed | refusal, frame.passed_on | refusal
-    raise Raised(name if name[:1].isupper() else "")
+    raise raised
 
 
 def _refused_keywords(frame: Frame, node: ast.Raise) -> list[str]:

@@ -36,6 +36,7 @@ from envdoctor.pyanalysis.values import (
     Arguments,
     Value,
     is_constant,
+    join,
     stored,
     unknown_from,
 )
@@ -92,7 +93,7 @@ class Walker(Walk):
     def run_program(self, script: Module) -> Failed:
         """Read a script. Return the faults that every run of it meets."""
         self._exits = []
-        self._outcomes = {one: known for one, known in self._outcomes.items() if not self.is_project(one.scope.module)}
+        self.forget_outcomes()
         self.imports.stack.append(script)  # so that its own shims count
         try:
             ends = [*self._run(script, None), *self._exits]
@@ -101,6 +102,9 @@ class Walker(Walk):
         finally:
             self.imports.stack.pop()
         return frozenset.intersection(*ends)
+
+    def forget_outcomes(self) -> None:
+        self._outcomes = {one: known for one, known in self._outcomes.items() if not self.is_project(one.scope.module)}
 
     def run_module(self, module: Module, importer: Frame) -> Failed:
         """Read the top level of one of the project's modules, when it is first imported."""
@@ -272,6 +276,8 @@ class Walker(Walk):
             self._reserve, self.lent = reserve, outer
             outer.update(lent)
         outcome = Outcome(Suspended(function)) if suspends else frame.outcome()
+        if key in known and function.node.decorator_list:  # it may be cached
+            outcome = outcome._replace(value=join([outcome.value, known[key].outcome.value]))
         known[key] = _Reading(outcome, route.doubt, lent)
         return outcome
 

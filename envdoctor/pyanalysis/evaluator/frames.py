@@ -22,6 +22,7 @@ from envdoctor.pyanalysis.values import (
     UNLIKELY,
     Value,
     is_constant,
+    is_data,
     is_mutable,
     join,
     stored,
@@ -216,7 +217,7 @@ class Frame(ABC):
     # Names
 
     def bind(self, name: str, value: Value) -> None:
-        if self.exposed and is_constant(value):
+        if self.exposed and is_data(value):
             value = join([value], assumed=True)
         self.names[name] = value
         if is_mutable(value):
@@ -243,7 +244,7 @@ class Frame(ABC):
     def forget_values(self, chosen: Callable[[str], bool] = bool) -> None:
         """Allow for unseen assignments, such as those of a star import, to the constants and containers."""
         for name, value in self.names.items():
-            if (is_constant(value) or type(value) is tuple or is_mutable(value)) and chosen(name):
+            if is_data(value) and chosen(name):
                 self.names[name] = unknown_from([stored(value)])
 
     def forget_changed(self, node: ast.AST) -> None:

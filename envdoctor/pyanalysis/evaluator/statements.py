@@ -14,7 +14,7 @@ from envdoctor.pyanalysis.evaluator import handlers, operators
 from envdoctor.pyanalysis.evaluator.expressions import EXPRESSIONS, Verdict, assign, choose, decide, for_each, has_items
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch, Frame, Reader, State
 from envdoctor.pyanalysis.modules import Raised
-from envdoctor.pyanalysis.syntax import bindings, last_name
+from envdoctor.pyanalysis.syntax import bindings, called_name
 from envdoctor.pyanalysis.values import (
     MISSING,
     OBJECT,
@@ -78,7 +78,9 @@ def _break(frame: Frame, node: ast.Break | ast.Continue) -> None:
 
 def exception_of(frame: Frame, node: ast.Raise) -> Raised:
     """Return what the statement raises. Its kind is empty where a variable holds it."""
-    name = last_name(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
+    name = called_name(node.exc or node)
+    if frame.route.guards:  # a handler gets hold of its arguments
+        frame.forget_changed(node)
     is_class = name.lstrip("_")[:1].isupper()
     if frame.handling and not is_class and not isinstance(node.exc, ast.Call):
         return frame.handling
