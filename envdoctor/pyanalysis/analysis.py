@@ -7,6 +7,7 @@ import posixpath
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import takewhile
 from typing import Literal
 
@@ -138,21 +139,20 @@ class ImportAnalysis:
 
         A library's count where its only condition is that the package is there: `if is_peft_available():`.
         """
-        for importer in self._reached():
+        reached, sure = self._reached(), self._surely_reached()
+        source = cache(lambda module: self.imports.runtime.read(module.spec.path) or b"")
+        helpers = [one for one in reached if one.name.endswith(".import_utils")]
+        for importer in reached:
             for target in (edge.target for edge in importer.edges if edge.target and not edge.guarded):
-                faults = target.failure.faults() if target.failure else None
-                if faults and importer.owner != PROJECT and not self._tests_presence(importer, target):
+                if not target.failure or target.owner in (None, PROJECT, STDLIB) or _has_own_parent(target):
                     continue
-                is_new = faults and not any(fault in self._broken or fault in known for fault in faults)
-                if is_new and target.owner and target.owner not in (PROJECT, STDLIB) and not _has_own_parent(target):
-                    self._note(target, BrokenRoot(target.name, target.owner, "main"))
-
-    def _tests_presence(self, importer: Module, target: Module) -> bool:
-        read = self.imports.runtime.read
-        helpers = (read(one.spec.path) or b"" for one in self._reached() if one.name.endswith(".import_utils"))
-        if not imports_if_present(target.name.partition(".")[0], read(importer.spec.path) or b"", helpers):
-            return False
-        return importer in ImportOrder(certain=True).walk(list(self.programs)).seen
+                faults = target.failure.faults()
+                if not faults or any(fault in self._broken or fault in known for fault in faults):
+                    continue
+                if importer.owner == PROJECT or (
+                    importer in sure and imports_if_present(_top(target), source(importer), map(source, helpers))
+                ):
+                    self._note(target, BrokenRoot(target.name, target.owner or "", "main"))
 
     def add_generated(self, owner: str, location: str, paths: Iterable[str], *, mostly: bool) -> None:
         """Check a package's `_pb2.py` files that no root reaches. It may ship one set for each runtime, and choose.
@@ -206,7 +206,7 @@ class ImportAnalysis:
     def reach(self) -> Reach | None:
         if not self.programs:
             return None
-        sure, reached = ImportOrder(certain=True).walk(list(self.programs)).seen, self._reached()
+        sure, reached = self._surely_reached(), self._reached()
         names = {module.name: module in sure for module in reached if module.name.count(".") < 2}
         own = (module.spec.path for module in (*self.programs, *reached) if module.owner == PROJECT)
         return Reach(
@@ -221,6 +221,9 @@ class ImportAnalysis:
     def _reached(self) -> list[Module]:
         starts = [module for _, modules in self._roots for module in modules]
         return sorted(ImportOrder(certain=False).walk(starts).seen, key=lambda module: module.name)
+
+    def _surely_reached(self) -> set[Module]:
+        return ImportOrder(certain=True).walk(list(self.programs)).seen
 
     def _reported(self, fault: ImportFault, roots: list[BrokenRoot]) -> ImportFault:
         has_name = shadowed_copy_has_name(self.imports, fault)

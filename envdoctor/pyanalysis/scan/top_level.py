@@ -38,8 +38,8 @@ _IMPORTER = re.compile(rb"import_module|__import__")
 _IMPORT_STATE = re.compile(rb"sys\.(?:modules|path|meta_path)")
 _LISTS_FOLDER = re.compile(rb"listdir\(|scandir\(|iterdir\(|glob\(|iter_modules\(|walk_packages\(")
 _CALLS_IMPORTER = re.compile(r"\n[\w. =]*import_?(?:all|sub|mod|pack|plug)\w*\(.*__(?:file|path|name|package)__")
-_UNION_TYPE = re.compile(r"\b(?:str|int|float|bool|bytes) \| None")
-_GENERIC_TYPE = re.compile(r"\b(?:list|dict|tuple|set|type)\[")
+_UNION_TYPE = re.compile(r" \| None(?:(?<=\b(?:str|int).{7})|(?<=\bbool.{7})|(?<=\b(?:float|bytes).{7}))")
+_GENERIC_TYPE = re.compile(r"\[(?:(?<=\b(?:list|dict|type).)|(?<=\btuple.)|(?<=\bset.))")
 
 
 def summarize(source: bytes, version: tuple[int, ...], package: str = "") -> ModuleSummary:
