@@ -10,7 +10,7 @@ from envdoctor.data.libraries import supplier_of
 from envdoctor.data.log_names import looks_local, system_package
 from envdoctor.engine.checks.native.loads import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
-from envdoctor.engine.explain.owners import PYTHON
+from envdoctor.engine.explain.owners import EXTENSION_MODULE, PYTHON
 from envdoctor.engine.explain.paths import prefix_of
 from envdoctor.engine.explain.signatures import diagnose_known_load
 from envdoctor.model.findings import PROJECT
@@ -49,7 +49,8 @@ class _Load:
         context, line = self.context, self.error.line
         owner, frames = next(iter(context.packages_at(line)), None), context.frames_at(line)
         found = re.match(r"(?:import|from) (\w+)", frames[-1].code or "") if frames else None
-        is_package = found and not self.error.file and not looks_local(found[1])
+        is_named = "/" not in (file := self.error.file or "/") or EXTENSION_MODULE.search(file)  # it has its own owner
+        is_package = found and not is_named and not looks_local(found[1])
         return context.owners.of_module(found[1]) if owner == PROJECT and found and is_package else owner
 
     @property
@@ -150,8 +151,8 @@ def _other_installation(load: _Load) -> str | None:
     prefixes = [prefix_of(path) for path in (*(frame.path for frame in frames), load.error.file or "")]
     for path in filter(None, (load.error.library, load.error.file)):
         is_own = any(prefix and path.startswith(prefix + "/") for prefix in prefixes)
-        is_module = re.search(r"\.(?:cpython-|abi3)", path)
-        if any(prefixes) and not (is_own or is_module) and re.match(r"/(?!(?:usr/)?lib|System/)|[A-Za-z]:/", path):
+        is_outside = re.match(r"/(?!(?:usr/)?lib|System/)|[A-Za-z]:/", path) and not EXTENSION_MODULE.search(path)
+        if any(prefixes) and is_outside and not is_own:
             return path.rpartition("/")[0]
     return None
 

@@ -17,6 +17,7 @@ from envdoctor.util.records import frozen
 from envdoctor.util.text import unique
 
 PYTHON = "python"
+EXTENSION_MODULE = re.compile(r"(\w*)\.(?:(?:cpython-|cp\d|abi3)[^/]*|pyd)$")
 
 _SITE = re.compile(r"(?:.*/)?(?:site|dist)-packages/(?:[^/]+\.egg/)?(.+)|.*\.(?:egg|whl)/(.+)")
 _STDLIB = re.compile(
@@ -81,13 +82,12 @@ class Owners:
             return self.of_path(path)
         if "/lib-dynload/" in path and "/../" not in path:
             return PYTHON
-        if provider := self.of_library(path):
+        module = EXTENSION_MODULE.search(path)  # its name says nothing of libraries: `arrowops` is not Arrow's
+        if not module and (provider := self.of_library(path)):
             return provider
-        top = re.split(r"[./]", path)[0]
-        if is_known(top):  # a path that was shortened to the package's folder, or to the module's file
-            return self.of_module(top)
-        is_module = re.search(r"\.(?:cpython-|cp\d|abi3)[^/]*$|\.pyd$", path)
-        return self.of_path(path) if is_module else None
+        # A path may be shortened to the package's folder, or a module be built outside it.
+        known = next(filter(is_known, (re.split(r"[./]", path)[0], module[1] if module else "")), None)
+        return self.of_module(known) if known else self.of_path(path) if module else None
 
     def of_library(self, library: str) -> str | None:
         """Return what a library is part of by its name, wherever the file is."""

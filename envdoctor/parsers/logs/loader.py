@@ -21,7 +21,11 @@ _WORDINGS: tuple[tuple[LoadKind, str, str], ...] = (
     ("version", "not found", rf"{_LIBRARY}: version [`'‘]?{_SYMBOL}['’]? not found(?: \(required by {_FILE})?"),
     ("version", "not found", rf"version [`'‘]?(?P<symbol>[A-Z]+_[\d.]+)['’]? not found(?: \(required by {_FILE})?"),
     ("symbol", "not defined in file", rf"(?:{_FILE}: )?symbol {_SYMBOL},? version \S+ not defined in file {_LIBRARY}"),
-    ("symbol", "undefined symbol", rf"(?:{_FILE}: )?undefined symbol:? ['\"]?{_SYMBOL}(?:, version {_LIBRARY})?"),
+    (
+        "symbol",
+        "undefined symbol",
+        rf"(?:{_FILE}: )?undefined symbol:? ['\"]?{_SYMBOL}(?:, version (?=lib){_LIBRARY})?",
+    ),
     ("symbol", "Error relocating", rf"Error relocating {_FILE}: {_SYMBOL}: symbol not found"),
     ("symbol", "flat namespace", rf"(?:dlopen\({_FILE}, \w+\): )?symbol not found in flat namespace \(?'{_SYMBOL}"),
     (

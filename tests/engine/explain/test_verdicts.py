@@ -327,3 +327,14 @@ def test_a_class_that_a_pickle_names_is_of_the_release_that_saved_it(explained):
     log = traceback("AttributeError: module 'xgboost.compat' has no attribute 'Encoder'", frame)
     report = explained(log.replace("in run", "in find_class"))
     assert (report["rule"], report["subjects"]) == ("saved-by-other-version", ["xgboost"])
+
+
+@pytest.mark.parametrize(
+    ("code", "error", "subjects"),
+    [
+        ("import arrowops", "/work/arrowops.abi3.so: undefined symbol: _ZN5arrow6StatusC1E", {"project", "pyarrow"}),
+        ("import PySide6", "/opt/a/libQt6DBus.so.6: undefined symbol: _ZN7QObjectD1E, version Qt_6", {"pyside6", "qt"}),
+    ],
+)
+def test_an_undefined_symbol_is_charged_to_the_code_that_needs_it(explained, code, error, subjects):
+    assert set(explained(in_project(f"ImportError: {error}", code))["subjects"]) == subjects
