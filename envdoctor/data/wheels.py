@@ -45,8 +45,8 @@ def wheel_ranges(name: str) -> tuple[Wheel, ...]:
     return tuple(decode(Wheel, row) for row in table("framework-releases")["releases"].get(name, ()))
 
 
-def wheels_needing(requirement: Literal["numpy1", "avx"]) -> dict[str, str]:
-    """Return the packages whose usual wheels need NumPy 1 or AVX, each with the range of versions that do."""
+def wheels_needing(requirement: Literal["numpy1", "numpy2", "avx"]) -> dict[str, str]:
+    """Return the packages whose usual wheels need NumPy 1, NumPy 2 or AVX, each with the versions that do."""
     return dict(table("wheels")[requirement])
 
 

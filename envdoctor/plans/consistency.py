@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from envdoctor.data.history import Release
 from envdoctor.data.requirements import stand_ins
+from envdoctor.data.wheels import wheels_needing
 from envdoctor.model.fixes import Change
 from envdoctor.model.packages import Package
 from envdoctor.plans.errors import Refused
@@ -144,6 +145,8 @@ class Consistency:
         needs = dict(needs or {})
         if built_for_numpy_1(release, names) and ranges.overlap(needs.get("numpy", ""), "<2"):
             needs["numpy"] = ranges.intersect(needs.get("numpy", ""), "<2")
+        if satisfies(release.version, wheels_needing("numpy2").get(change.name, "<0")):
+            needs["numpy"] = ranges.intersect(needs.get("numpy", ""), ">=2")
         return needs
 
     def _conflict(self, needs: dict[str, str]) -> str | None:

@@ -84,3 +84,11 @@ def test_a_package_that_is_discontinued_is_not_upgraded():
 def test_an_optional_extension_needs_no_wheel():
     [fix], _ = planned(environment(pip("markupsafe", "3.0.2")), Fix("Do.", (Install("markupsafe", "<2.1"),)))
     assert (fix.summary, fix.commands) == ("Do.", (f"{PIP} install 'markupsafe<2.1'",))
+
+
+def test_a_release_that_refuses_numpy_1_is_not_installed_beside_it():
+    install = Fix("Do.", (Install("pyarrow"),))
+    [fix], _ = planned(environment(pip("numpy", "1.26.4"), version="3.11.9"), install)
+    assert "pyarrow<=25." in fix.commands[0]
+    [fix], _ = planned(environment(NUMPY_2, version="3.11.9"), install)
+    assert "pyarrow<" not in fix.commands[0]

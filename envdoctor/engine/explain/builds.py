@@ -25,12 +25,14 @@ _NO_MODULE = re.compile(r"(?:Error: |^)No module named '?(\w+)|(?:Unable|Failed|
 _REMOVED_FROM_PYTHON = re.compile(
     r"No module named '(?:distutils|imp)\b|no attribute '(?:ImpImporter|SafeConfigParser)'|longintrepr\.h"
     r"|no member named .(?:ob_digit|curexc_\w+|tp_print|exc_type|use_tracing)"
+    r"|Py(?:ThreadState|(?:Frame|Code|Type|Long)Object)\W.{0,40} has no member named"
     r"|too few arguments to function.{1,3}_PyLong_As"
     r"|incomplete (?:typedef|type|definition of type) .(?:PyFrameObject|struct _frame)|Cannot install on Python version"
     r"|configured Python interpreter version \(\S+\) is newer than"
 )
 _MISSING = re.compile(
-    r"(?:No package|Package|Dependency) ['\"]?(?P<configured>[\w.+-]+)['\"]?,? (?:was not |not )?found"
+    r"ERROR: Dependency .(?P<required>[\w.+-]+). not found"
+    r"|(?:No package|Package|Dependency) ['\"]?(?P<configured>[\w.+-]+)['\"]?,? (?:was not |not )?found"
     r"|pkg-config --exists (?P<probed>[\w.+-]+)' returned|could not be found for (?P<pillow>\w+),"
     r"|(?:No such file or directory: '|command '|unable to execute ')(?P<program>[\w+-]+)'(?: failed: No such"
     r"|: No such|$)"

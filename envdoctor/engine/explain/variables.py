@@ -62,7 +62,7 @@ def _suspects(context: LogContext, failure: Failure, stack: tuple[str, ...]) -> 
     said, rows = failure.message[:600], variable_rows()
     for row in rows:
         is_its = row.package == PYTHON or context.owners.installed_variant(row.package) in stack or not stack
-        if row.error and row.error in said and is_its and not _COMMON.search(row.error):
+        if row.error and row.error in said and is_its and not row.unset and not _COMMON.search(row.error):
             yield tuple(row.variables)
     if _BAD_VALUE.search(said):
         reads = (_READ.findall(frame.code or "") for frame in reversed(failure.frames[-3:]))

@@ -50,3 +50,9 @@ def test_a_message_shows_the_variable(explained, log, name):
 )
 def test_a_constant_is_no_variable(explained, log):
     assert explained(log)["verdict"] == "unknown"
+
+
+def test_a_variable_that_is_missing_is_not_to_be_unset(explained):
+    report = explained(in_package("torch", "ValueError: environment variable RANK expected, but not set"))
+    assert report["subjects"] == ["RANK", "torch"]
+    assert "Unset" not in report["advice"]
