@@ -33,6 +33,9 @@ COMMANDS = {
     "explain": ("explain crash.log --env ENV", "explain(open('crash.log').read())", None),
     "report": ("report ENV", "report()", None),
     "snapshot": ("snapshot ENV -o now.json", None, None),
+    "snapshot, as requirements": ("snapshot ENV --format requirements -o requirements.txt", None, None),
+    "check requirements.txt": ("check requirements.txt", None, None),
+    "check Dockerfile": ("check Dockerfile --driver 535 --gpu A100", None, None),
     "diff": ("diff now.json ENV", None, None),
     "run": ("run -- ENV/bin/python -S train.py", None, None),
     "fix, nothing to do": ("fix ENV --for train.py", None, None),
@@ -98,6 +101,7 @@ def main(environments, zipapp):
         os.environ.update({f"XDG_{name}_HOME": f"{scratch}/{name}" for name in ("CACHE", "STATE")})
         os.environ.update(PYTHONPYCACHEPREFIX=f"{scratch}/bytecode", IPYTHONDIR=f"{scratch}/ipython")
         Path("train.py").write_text("def train():\n    import numpy\n")
+        Path("Dockerfile").write_text("FROM python:3.11-slim\nCOPY . .\nRUN pip install -r requirements.txt\n")
         columns = {name: [] for name in ways(zipapp)}
         for number, (environment, lines) in enumerate(zip(environments, LOG_LINES, strict=True)):
             Path("crash.log").write_text("".join(f"step {n}: loss 0.25\n" for n in range(lines)) + TRACEBACK)

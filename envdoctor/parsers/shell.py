@@ -123,6 +123,8 @@ def commands(script: str, value: Callable[[str], str] = lambda word: UNKNOWN) ->
         elif kind == "word":
             words += [token] if words or token not in _FILLERS else []
         else:
+            if block.opener == "for" and words[1:2] == ["in"]:  # the loop's variable takes unknown values
+                words = [f"{words[0]}=$(...)"]
             if words and (reached := all_true((block.runs, current.runs))) is not False:
                 yield Command([word for word in words if word != "!"] or words, bool(reached), tuple(writes))
             if words:

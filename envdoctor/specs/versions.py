@@ -39,6 +39,7 @@ def series_of(version: Version) -> tuple[int, ...]:
     return release[:3] if release[:2] == (0, 0) else release[:2]
 
 
+@lru_cache(maxsize=16384)
 def satisfies(version: str | None, specifier: str) -> bool | None:
     """Return whether the version is in the range, or `None` if either is invalid. Pre-releases count."""
     from packaging.specifiers import SpecifierSet  # slow to import, and often not needed

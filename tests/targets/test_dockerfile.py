@@ -391,6 +391,18 @@ def test_what_changes_the_packages_of_an_install(packages, commands, expected):
     assert packages(f"{SLIM}COPY . .\nRUN {commands}", files=files) == expected
 
 
+def test_uv_takes_the_venv_of_a_folder_above(found):
+    text = "FROM python:3.7-slim\nWORKDIR /app\nRUN uv venv --python 3.11 /.venv && uv pip install numpy==1.26.4"
+    assert found(text) == []
+    assert found(text.replace("pip install", "pip install --system")) == ["source-build Dockerfile:3"]
+
+
+def test_a_loop_hides_only_its_variable(found):
+    loop = "RUN for name in a b; do {} $name; done\n"
+    assert found(SLIM + loop.format("mkdir") + OPENCV) == ["missing-library Dockerfile:3"]
+    assert found(SLIM + "ENV name=git\n" + loop.format("apt-get install") + OPENCV) == []
+
+
 def test_a_mount_brings_wheels_or_a_toolkit(found):
     wheels = f"FROM python:3.11 AS w\nRUN pip wheel -w /w {CLASH}\n{SLIM}"
     assert found(f"{wheels}RUN --mount=from=w,source=/w,target=/x pip install /x/*.whl") == ["numpy-abi Dockerfile:2"]

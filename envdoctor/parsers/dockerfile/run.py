@@ -44,7 +44,7 @@ _HARMLESS = re.compile(
     r"chmod|chown|chgrp|ln|find|curl|wget|git(-lfs)?|gpg|(add-apt-repository|apt-(key|mark|cache))|(user|group)(add|mod|del)|"
     r"add(user|group)|update-.*|locale-gen|ldconfig|dpkg-reconfigure|debconf-.*|sha\d+sum|md5sum|unset|umask|ulimit|pwd|"
     r"date|uname|nproc|sleep|id|du|df|ssh-.*|(ch)?passwd|nvcc|npm|yarn|hf|huggingface-cli|jupyter|ccache|shopt|trap|sync|"
-    r"chsh|cargo|rustup|strip|arch|getent|basename|dirname|readlink|realpath|wc|seq|whoami|lsb_release|printenv|stat"
+    r"chsh|cargo|rustup|strip|arch|getent|basename|dirname|readlink|realpath|wc|seq|whoami|lsb_release|stat|yes"
 )
 _COPIES = ("mv", "cp", "rsync", "install", "tar", "unzip")
 _CHANGES_FILES = (*_COPIES, "sed", "perl", "patch", "tee", "gunzip", "pip-compile")
@@ -85,7 +85,7 @@ class _Shell:
             if command.words[0] in ("exit", "return") and command.certain:
                 return
             assignments, words = command.split()
-            if not words or words[0] == "for":
+            if not words:
                 _assign(shell.variables, assignments, arguments, certain)
                 continue
             # A later `||` outside brackets may catch its failure.
@@ -216,7 +216,7 @@ def _python(step: Step, program: str, words: list[str]) -> None:
     elif words and posixpath.basename(words[0]) == "setup.py" and step.certain:
         folder = posixpath.dirname(words[0]) or "."
         if {"install", "develop"} & set(words):
-            pip_install(step, environment, Arguments([], [f"./{folder}" if folder[0] != "/" else folder]))
+            pip_install(step, environment, Arguments([], [step.absolute(folder)]))
         else:
             note_project_build(step, folder, environment)
     else:
@@ -300,8 +300,8 @@ def _project_tool(step: Step, tool: str, arguments: Arguments) -> None:
         elif arguments.has("system") or variables.known("UV_SYSTEM_PYTHON"):
             prefix = _prefix_of(step, "python")
         else:
-            local = step.absolute(".venv")
-            otherwise = local if local in stage.environments else _prefix_of(step, "python")
+            near = (step.absolute("../" * up + ".venv") for up in range(step.folder.count("/") + 1))
+            otherwise = next((one for one in near if one in stage.environments), _prefix_of(step, "python"))
             prefix = variables.known("VIRTUAL_ENV") or otherwise
         _pip(step, stage.environment(prefix), rest, "uv")
     elif verb in ("sync", "install") and step.certain and is_whole:
