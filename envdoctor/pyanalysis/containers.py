@@ -46,6 +46,11 @@ class Container(Symbol):
         self.open, self.made = open, now()
         self.escaped: Value = MISSING
 
+    @property
+    def exact(self) -> bool:
+        """Whether its length is known."""
+        return not self.open
+
     def escape(self) -> Value:
         if self.escaped is MISSING:
             self.escaped, self.open, self.made = SWITCH if is_switch(self) else OBJECT, True, -1
@@ -90,7 +95,6 @@ class ListValue(Container):
 
     @property
     def exact(self) -> bool:
-        """Whether its length is known."""
         unsure = any(type(one) is Perhaps or (self.kind == "set" and not is_constant(one)) for one in self.items)
         return not (self.open or unsure)
 

@@ -24,7 +24,7 @@ from envdoctor.pyanalysis.hooks import lazy_modules, numpy
 from envdoctor.pyanalysis.imports import IMPORT_FUNCTIONS, IMPORTERS, ImportingFrame
 from envdoctor.pyanalysis.modules import Edge, Export, Failures, Module, Namespace, Raised
 from envdoctor.pyanalysis.scan.top_level import LOADER
-from envdoctor.pyanalysis.syntax import FunctionNode, bindings, declared, is_generator, last_name, parse, uses_name
+from envdoctor.pyanalysis.syntax import FunctionNode, bindings, declared, last_name, parse, uses_name
 from envdoctor.pyanalysis.unsupported import too_new
 from envdoctor.pyanalysis.values import (
     ANY_ARGUMENTS,
@@ -359,7 +359,7 @@ class ModuleFrame(ImportingFrame):
             self.top.awaits_library_load = False
             self.edges.append(Edge(None, True))
         wanted = self.exact and (self.deep or self.may_list or self.module.owner == PROJECT)
-        if isinstance(callee, Closure) and wanted and not is_generator(callee.node):
+        if isinstance(callee, Closure) and wanted and not callee.yields:
             if self.may_list and self.importing and uses_name(callee.node, *IMPORTERS):
                 return self._call_importer(node, callee, arguments)
             if self.deep:

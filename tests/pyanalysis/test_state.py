@@ -80,6 +80,7 @@ PROGRAMS = [
     "on = True\ntry:\n    on = False\n    1 / 0\n    on = True\nexcept ZeroDivisionError:\n    pass",
     "on = True\ntry:\n    a, b = [1]\nexcept ValueError:\n    on = False",
     "on = True\ntry:\n    [].pop()\nexcept IndexError:\n    on = False",
+    "on = True\ntry:\n    {1}.add([])\nexcept TypeError:\n    on = False",
     "on = True\ntry:\n    'a' < 1\nexcept TypeError:\n    on = False",
     "on = True\ntry:\n    for _ in None: pass\nexcept TypeError:\n    on = False",
     "on = True\ntry:\n    del missing\nexcept NameError:\n    on = False",

@@ -53,7 +53,7 @@ def _str(frame: Frame, arguments: Arguments) -> Value:
 
 def _len(frame: Frame, arguments: Arguments) -> Value:
     value = arguments.at(0)
-    if (isinstance(value, DictValue) and not value.open) or (isinstance(value, ListValue) and value.exact):
+    if isinstance(value, (DictValue, ListValue)) and value.exact:
         return len(value.items)
     return len(value) if isinstance(value, (tuple, str)) else unknown_from([value])
 

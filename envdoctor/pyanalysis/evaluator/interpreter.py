@@ -65,6 +65,10 @@ class Closure(Symbol):
     def node(self) -> ast.FunctionDef:
         return self._definition() if callable(self._definition) else self._definition
 
+    @cached_property
+    def yields(self) -> bool:
+        return is_generator(self.node)
+
     def truth(self) -> bool:
         return True
 
@@ -224,7 +228,7 @@ class Interpreter(Frame):
 
     def follow(self, function: Closure, arguments: Arguments) -> Value:
         """Run a function. If every path through it raises, so does the call."""
-        node, yields = function.node, is_generator(function.node)
+        node, yields = function.node, function.yields
         if self.depth >= MAX_DEPTH:
             self.risks.append("")
             return unknown_from([stored(one) for one in (function, *arguments.values())])
@@ -283,7 +287,7 @@ def read_call(frame: Interpreter, node: ast.Call) -> Value:
         callee = UNKNOWN if is_mutable(receiver) else frame.attribute(receiver, func.attr, func.lineno)
     arguments = arguments_of(frame, node)
     value = call_method(receiver, last_name(func), arguments, frame.route.split)
-    frame.may_fail(value is not MISSING and (truth(value) is None or getattr(receiver, "open", False)))
+    frame.may_fail(value is not MISSING and (truth(value) is None or not getattr(receiver, "exact", True)))
     return frame.call(node, receiver, callee, arguments) if value is MISSING else value
 
 

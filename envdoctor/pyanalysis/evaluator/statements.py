@@ -53,7 +53,7 @@ def augmented_assign(frame: Frame, node: ast.AugAssign) -> None:
     if isinstance(current, Container):  # it is changed in place
         name = {ast.Add: "extend", ast.BitOr: "update"}.get(type(node.op), "other")
         current.method(name, Arguments((value,)), frame.route.split)
-        frame.may_fail(current.open)
+        frame.may_fail(not current.exact)
         result: Value = current
     else:
         result = operators.combine(node.op, stored(current), value)
