@@ -8,12 +8,13 @@ import sys
 from collections.abc import Iterator
 from typing import Literal
 
-from envdoctor.model.files import entries
+from envdoctor.model.files import entries, kind_of
 from envdoctor.model.installed import Installed
 from envdoctor.model.machine import Machine
 from envdoctor.model.variables import Limits, MappedSize
 
 FULL_BYTES = 1 << 20
+PAGE = 4096
 
 
 def probe_limits(machine: Machine, installed: Installed) -> Limits | None:
@@ -49,6 +50,7 @@ def _shm_fault() -> Literal["absent", "read-only", "full"] | None:
 def _mapped(machine: Machine, installed: Installed) -> Iterator[MappedSize]:
     """Yield a lower bound for each large framework: the segments of the libraries that its own run paths lead to."""
     from envdoctor.binary.binaries import Binaries  # the address space is seldom limited
+    from envdoctor.binary.formats.elf import loaded_size
     from envdoctor.data.tables import table
 
     snapshot, reach, binaries = installed.snapshot, installed.reach, Binaries(machine.view)
@@ -60,8 +62,10 @@ def _mapped(machine: Machine, installed: Installed) -> Iterator[MappedSize]:
         waiting, sizes = [f"{package.location}/{start}" for start in starts], dict[str, int]()
         while waiting:
             folder, name = posixpath.split(path := waiting.pop())
-            if name not in sizes and (binary := binaries.get_elf(path)):
-                sizes[name] = sum(segment.size for segment in binary.elf.loads)
+            if name in sizes or kind_of(machine.view, path) != "file":
+                continue
+            sizes[name] = loaded_size(machine.view.read(path, PAGE))  # the limit may not let us map it either
+            if binary := binaries.get_elf(path):
                 folders = (binary.elf.runpath or binary.elf.rpath or "").replace("$ORIGIN", folder).split(":")
                 waiting += (f"{one}/{needed}" for needed in binary.elf.needed for one in reversed(folders))
         if sizes:

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import struct
 import subprocess
 import sys
 from dataclasses import replace
@@ -217,3 +218,16 @@ def test_the_limits_are_those_that_the_doctor_inherits(env):
 
     argv = [sys.executable, "-m", "envdoctor", "snapshot", str(env)]
     assert '"open_files": 100' in subprocess.run(argv, capture_output=True, text=True, preexec_fn=lower).stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the limits are read on Linux only")
+def test_a_library_that_is_too_large_even_for_the_doctor_to_map(env):
+    path, size = "torch/lib/libtorch_python.so", 2 << 30
+    header = struct.pack("<4sBBB9xHHIQQQI6H", b"\x7fELF", 2, 1, 1, 3, 62, 1, 0, 64, 0, 0, 64, 56, 1, 0, 0, 0)
+    load = struct.pack("<II6Q", 1, 5, 0, 0, 0, size, size, 4096)
+    env.install("torch", "2.8.0", {"torch/__init__.py": "", path: header + load})
+    os.truncate(env.site / path, size)
+    argv = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", sys.executable, "-m", "envdoctor", "check", str(env)]
+    assert "take 2048 MiB of address space" in " ".join(
+        subprocess.run(argv, capture_output=True, text=True).stdout.split()
+    )

@@ -103,9 +103,22 @@ def read_elf(data: Buffer) -> Elf:
         raise BinaryError("is truncated, or has a table that lies outside it") from None
 
 
+def loaded_size(start: Buffer) -> int:
+    """Return how much of a file the loader maps, from its first page alone."""
+    try:
+        target = read_target(start)
+        header = _header(start, target)
+        return sum(one.size for one in _segments(start, target, header[4], header[9]) if one.kind == PT_LOAD)
+    except (struct.error, BinaryError):
+        return 0
+
+
+def _header(data: Buffer, target: Target) -> tuple[int, ...]:
+    return struct.unpack_from(f"{target.order}HHI3{'Q' if target.bits == 64 else 'I'}I6H", data, 16)
+
+
 def _read(data: Buffer, target: Target) -> Elf:
-    word = "Q" if target.bits == 64 else "I"
-    header = struct.unpack_from(f"{target.order}HHI3{word}I6H", data, 16)
+    header = _header(data, target)
     kind, segments_at, sections_at = header[0], header[4], header[5]
     segments = _segments(data, target, segments_at, header[9])
     loads = tuple(segment for segment in segments if segment.kind == PT_LOAD)

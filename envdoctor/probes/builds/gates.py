@@ -42,6 +42,7 @@ def with_minimum(context: Context, need: Need) -> Need:
     files = files_of(context, [need.package]) if name else None
     if files is None:
         return need
-    least = constant(files.text(path), name)
+    source = files.text(path)
+    least = constant(source, name) if re.search(need.constant("enforced") or "", source) else None
     others = (one for one in need.arguments if one.name != "minimum")
     return replace(need, arguments=(*others, *([Argument("minimum", (least,))] if least else [])))

@@ -55,7 +55,8 @@ def files_of(context: Context, names: Iterable[str]) -> PackageFiles | None:
 def constant(source: str, name: str) -> str | None:
     """Return the text that is given to `name`: by assignment, with or without a type, as a key, or in a pair."""
     found = re.search(
-        rf"""(?m)(?:^\s*{name}\s*(?::[^=\n]*)?=|['"]{name}['"]\s*:|\(['"]{name}['"],)\s*['"]([^'"\n]*)""", source
+        rf"""(?m)(?:^\s*{name}\s*(?::[^=\n]*)?=|['"]{name}['"]\s*:|\(['"]{name}['"],)\s*(?:[\w.]*parse\()?['"]([^'"\n]*)""",
+        source,
     )
     return found[1] if found else None
 

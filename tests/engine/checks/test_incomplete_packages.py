@@ -113,3 +113,13 @@ def test_a_library_imports_a_broken_package_because_it_is_there(env, judged, ans
     env.install("transformers", "5.27.1", {"transformers.py": ""})
     env.install("peft", "0.17.1", {"peft.py": "from transformers import HybridCache"}, requires=["transformers"])
     assert ["peft" in one["subjects"] for one in judged("import trl")] == [True] * found
+
+
+@pytest.mark.parametrize(("answer", "expected"), [("raise ImportError", ["warning"]), ("return False", [])])
+def test_a_package_that_may_be_absent_but_not_old(env, judged, answer, expected):
+    test = "def has():\n    TORCHAO_MINIMUM_VERSION = parse('0.16.0')\n"
+    test += f"    if v < TORCHAO_MINIMUM_VERSION:\n        {answer}"
+    env.install("peft", "0.19.0", {"peft/__init__.py": "class LoraConfig: pass", "peft/import_utils.py": test})
+    assert judged("import peft\npeft.LoraConfig()") == []
+    env.install("torchao", "0.10.0", {"torchao.py": ""})
+    assert [one["severity"] for one in judged("import peft\npeft.LoraConfig()")] == expected

@@ -28,7 +28,7 @@ def _needed(need: Need, snapshot: Snapshot) -> Finding | None:
     specifier = f">={minimum}" if parse_version(minimum) else wanted.specifier
     installed = snapshot.has(wanted.name)
     others = (need.constant("or") or "").split()
-    if installed is None or any(map(snapshot.has, others)):
+    if installed is None or (not installed and need.constant("optional")) or any(map(snapshot.has, others)):
         return None
     if installed and satisfies(snapshot.version(wanted.name), specifier) is not False:
         return None
