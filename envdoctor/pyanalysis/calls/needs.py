@@ -87,8 +87,8 @@ class Needs:
             elif pending and (node.args or arguments.keywords.keys() & row.parameters[:1]):
                 value = Wrapped()
                 self._wrapped[value] = pending
-            elif pending and isinstance(receiver, Instance):  # it wraps itself; without one, it makes a decorator
-                self._wrapped[receiver] = pending
+            elif pending and isinstance(receiver, Instance) and receiver.cls.body.module.owner != package:
+                self._wrapped[receiver] = pending  # it wraps itself; torch's own layers then stay as they are
         return value
 
     def note_escape(self, frame: Frame, value: Value) -> None:

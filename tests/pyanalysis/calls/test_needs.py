@@ -38,7 +38,8 @@ TORCH = {
         class Module:
             compiled = False
             def __call__(self, *x): return print("inductor") if self.compiled else vars(type(self))["forward"](self)
-            def compile(self): self.compiled = True
+            def forward(self): pass
+            def compile(self): self.compiled = type(self) is not Module
         """,
     "torch/cuda.py": "import os\ndef is_available(): return 'GPU' in os.environ",
     "torch/utils/__init__.py": "",
@@ -58,6 +59,7 @@ def jit(function): return _Kernel()
 """
 START = "import os, shutil, sys, torch, triton\nmodel = torch.Module()\n"
 LOAD = "from torch.utils.cpp_extension import load\n"
+NET = "import torch.nn\nclass Net(torch.nn.Module): pass\nnet = Net()\n"
 HOLDER = """class Holder:
     def __init__(self):
         self.net = model
@@ -70,8 +72,9 @@ CASES = {
     "a compiled model, later": ("model = torch.compile(model).eval()\nmodel(1)", [("inductor",)]),
     "a compiled model that is only stored": ("[torch.compile(model)]", [("inductor", "callback")]),
     "a compiled model that is never used": ("fast = torch.compile(model)", []),
-    "compiled in place": ("import torch.nn\nnet = torch.nn.Module()\nnet.compile()\nnet(1)", [("inductor",)]),
-    "compiled in place, and not used": ("import torch.nn\nnet = torch.nn.Module()\nnet.compile()", []),
+    "compiled in place": (f"{NET}net.compile()\nnet(1)", [("inductor",)]),
+    "compiled in place, and not used": (f"{NET}net.compile()", []),
+    "one of torch's layers, compiled in place": ("import torch.nn\nnet = torch.nn.Module()\nnet.compile()\nnet(1)", []),
     "a decorated forward": (
         "import torch.nn\nclass Net(torch.nn.Module):\n    @torch.compile\n    def forward(self): pass\nNet()(1)",
         [("inductor",)],
