@@ -62,6 +62,23 @@ def test_a_value_counts_only_if_it_reaches_its_reader(env, check, monkeypatch, p
     assert bool(env.run(program).returncode) == (severity == "error")
 
 
+def test_keras_without_its_default_backend(env, check, monkeypatch):
+    monkeypatch.delenv("KERAS_BACKEND", raising=False)
+    backends = {f"keras/src/backend/{name}/__init__.py": "" for name in ("tensorflow", "jax")}
+    env.install("keras", "3.9.0", {"keras/__init__.py": "", **backends})
+    env.install("jax", "0.6.0", {"jax.py": ""})
+    monkeypatch.setenv("KERAS_HOME", os.path.abspath("settings"))
+    assert check() == []
+    write_files(
+        ".", {"main.py": "import keras", "own.py": "import os\nos.environ['KERAS_BACKEND'] = 'jax'\nimport keras"}
+    )
+    [finding] = check("--for", "main.py")
+    assert (finding["severity"], finding["fix"]["commands"]) == ("error", ["export KERAS_BACKEND=jax"])
+    assert check("--for", "own.py") == []
+    write_files(".", {"settings/keras.json": '{"backend": "jax"}'})
+    assert check("--for", "main.py") == []
+
+
 def test_a_cached_check_sees_a_changed_variable_and_gives_the_command(env, check, monkeypatch):
     env.install("matplotlib", "3.8.0", MATPLOTLIB)
     assert check() == check() == []

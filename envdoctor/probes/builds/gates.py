@@ -37,12 +37,13 @@ def _accepted(gate: Gate, name: str, source: str) -> str | None:
 
 
 def with_minimum(context: Context, need: Need) -> Need:
-    """Read the lowest version of a needed package from the constant that the need's row points to."""
+    """Read the lowest version of a needed package from the file that the need's row points to."""
     path, _, name = (need.constant("minimum") or "").partition(":")
-    files = files_of(context, [need.package]) if name else None
+    files = files_of(context, [need.package]) if path else None
     if files is None:
         return need
     source = files.text(path)
-    least = constant(source, name) if re.search(need.constant("enforced") or "", source) else None
+    test = re.search(need.constant("enforced") or "", source)
+    least = test and (test[1] if test.groups() else constant(source, name))
     others = (one for one in need.arguments if one.name != "minimum")
     return replace(need, arguments=(*others, *([Argument("minimum", (least,))] if least else [])))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
-from envdoctor.data.incomplete import incomplete_packages
+from envdoctor.data.incomplete import incomplete_packages, is_placeholder, known_placeholder
+from envdoctor.model.files import read_text
 from envdoctor.model.gpu import Build, MissingPart
 from envdoctor.model.imports import Reach
 from envdoctor.probes.builds.reading import files_of
@@ -21,6 +23,11 @@ def incomplete_builds(context: Context, reach: Reach) -> Iterator[Build]:
         binaries = [context.binaries.get_elf(path) for path in paths]
         if binaries and all(one and _GPU_CODE.isdisjoint(one.elf.sections) for one in binaries):
             yield Build(name, accelerator="cpu")
+    for package in filter(is_placeholder, context.inventory.packages):
+        known = known_placeholder(package.key)  # its user computes the names, so the import analysis is never sure
+        script = read_text(context.machine.view, reach.files[0]) if known and reach.files else None
+        if known and re.search(rf"(?m)^from {known.module} import (\([^)]*|.*)\b{known.supplies}", script or ""):
+            yield Build(package.key, missing_part=MissingPart(known.module, known.supplies, True, True))
     for row in rows.compiled:
         folder, _, stem = row.extension.replace(".", "/").rpartition("/")
         files = files_of(context, row.packages)

@@ -23,6 +23,7 @@ MAX_SOURCE_BYTES = 1 << 18
 _PRECOMPILE = "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"
 MAX_SOURCES = 20
 _SOURCE = re.compile(r"\.(cu|cpp|cc|cxx)$")
+_TRITON_LIBDEVICE = "TRITON_LIBDEVICE_PATH"
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 
 
@@ -107,6 +108,13 @@ def triton_tools(search: Search) -> Iterator[Tool]:
         if variable not in search.unknown:
             version = cuda_version_in(search.view, tool.path) if tool.path else None
             yield replace(tool, name=f"triton:{name}", version=version, asked=variable if tool is named else None)
+    named = search.variable(_TRITON_LIBDEVICE)
+    if (
+        "libdevice.10.bc" in (read_text(search.view, f"{folder}/compiler.py") or "")
+        and _TRITON_LIBDEVICE not in search.unknown
+    ):
+        path = search.absolute(named or f"{folder}/lib/libdevice.10.bc")
+        yield Tool("triton:libdevice", search.first([path]), _TRITON_LIBDEVICE if named else None)
     if (own := search.program("torch:ptxas", f"{search.site_of('torch')}/bin/ptxas")).works and own.path:
         yield replace(own, version=cuda_version_in(search.view, own.path))
     if search.unknown.isdisjoint(("TRITON_LIBCUDA_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH")):

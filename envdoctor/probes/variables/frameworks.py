@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from fnmatch import fnmatch
 
-from envdoctor.model.files import kind_of
+from envdoctor.model.files import kind_of, read_text
 from envdoctor.probes.variables.setting import Refusal, Setting
 from envdoctor.specs.versions import satisfies
 
@@ -160,15 +161,31 @@ def nccl_words(setting: Setting) -> Refusal | None:
 
 
 def keras_backend(setting: Setting) -> Refusal | None:
-    name = setting.value
+    name = setting.value or _configured_backend(setting)
     own = {one for one in setting.listing("keras/src/backend") if one.isalpha()} - {"common", "tests"}
     usable = [one for one in ("tensorflow", "jax", "torch") if one in own and setting.has_module(one)]
     instead = next((one for one in usable if one in name.lower()), next(iter(usable), None))
     if not own or setting.has_module(f"keras_{name}") or (name in own and setting.has_module(name)):
         return None
     if name in own:
-        return Refusal(f"{name} is not installed", f"No module named '{name}'", instead, install=name)
+        return Refusal(
+            f"{name}{'' if setting.value else ', its default,'} is not installed",
+            f"No module named '{name}'",
+            instead,
+            install=name,
+        )
     return Refusal(f"{setting.reader} has no backend {name!r} here", instead=instead)
+
+
+def _configured_backend(setting: Setting) -> str:
+    homes = (
+        f"{setting.variables.get('HOME') or os.path.expanduser('~')}/.keras",
+        "/tmp/.keras",
+    )  # the second, if the home is read-only
+    folders = [setting.variables["KERAS_HOME"]] if "KERAS_HOME" in setting.variables else homes
+    texts = (read_text(setting.machine.view, setting.path_of(f"{folder}/keras.json")) or "" for folder in folders)
+    found = re.search(r'"backend"\s*:\s*"(\w+)"', "".join(texts))
+    return found[1] if found else "tensorflow"
 
 
 def backend_name(setting: Setting) -> Refusal | None:
@@ -181,7 +198,8 @@ def backend_name(setting: Setting) -> Refusal | None:
         return Refusal(f"{package} is not installed here; a notebook sets this for its own kernel")
     files, name = setting.listing("matplotlib/backends"), name.lower()
     short = {"inline": "matplotlib_inline", "widget": "ipympl", "ipympl": "ipympl"}
-    if not files or f"backend_{name}.py" in files or (name not in short and f'"{name}": "' in registry):
+    built_in = registry.partition("_GUI_FRAMEWORK_TO_BACKEND")[0]
+    if not files or (f'"{name}": "' in built_in if registry else f"backend_{name}.py" in files):
         return None
     if registry and (name in setting.entry_points("matplotlib.backend") or _imports(setting, short.get(name, ""))):
         return None

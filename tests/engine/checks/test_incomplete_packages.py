@@ -19,6 +19,7 @@ TRANSFORMERS = {
                     raise ImportError("requires accelerate")
         """,
 }
+COMPUTES = "globals().update(eval('{}'))\ndef __getattr__(name): raise AttributeError(name)"
 LOAD = "transformers.AutoModel.from_pretrained('m', device_map={!r})"
 
 
@@ -38,7 +39,7 @@ def judged(env, check, tmp_path):
 def test_a_placeholder_is_the_cause_of_what_its_user_lacks(env, judged):
     env.install("torch", "2.8.0", TORCH)
     env.install("mslk", "0.0.0")
-    env.install("xformers", "0.0.36", {"xformers/__init__.py": "", "xformers/ops.py": ""}, requires=["mslk"])
+    env.install("xformers", "0.0.36", {"xformers/__init__.py": "", "xformers/ops.py": COMPUTES}, requires=["mslk"])
     [finding] = judged("from xformers.ops import memory_efficient_attention")
     assert finding["subjects"] == ["mslk"]
     assert "whl/cu128" in finding["fix"]["commands"][-1]

@@ -190,6 +190,19 @@ def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, *, by_torch: bool) 
     if torch is None or torch.build.accelerator == "cuda":
         yield from _ptxas_faults(snapshot, toolchain, cuda.capabilities(snapshot), by_torch=by_torch)
         yield from _libcuda_faults(snapshot, toolchain)
+        if (libdevice := toolchain.tool("triton:libdevice")) and not libdevice.path:  # it is hashed for every kernel
+            subjects, fix = _own_tool(libdevice)
+            message = "Triton's libdevice.10.bc is missing"
+            yield fault("missing-build-tool", subjects, message, "FileNotFoundError", fix, always=True)
+
+
+def _own_tool(tool: Tool) -> tuple[tuple[str, ...], Fix]:
+    """Return whom to blame for one of the files that Triton brings, and how to get that back."""
+    if tool.asked:
+        return (tool.asked, "triton"), Fix(
+            f"Unset {tool.asked}: Triton brings its own.", (SetVariable(tool.asked, None),)
+        )
+    return ("triton",), Fix("Install triton again.", (Reinstall("triton"),))
 
 
 def _ptxas_faults(
@@ -204,17 +217,14 @@ def _ptxas_faults(
         return
     if by_torch and tool.works and not tool.asked and tool.name == "triton:ptxas":
         tool = toolchain.tool("torch:ptxas") or tool  # torch.compile points Triton at its own
-    subjects = (tool.asked, "triton") if tool.asked else ("triton",)
-    unset = None
-    if tool.asked:
-        unset = Fix(f"Unset {tool.asked}: Triton brings its own ptxas.", (SetVariable(tool.asked, None),))
+    subjects, fix = _own_tool(tool)
+    unset = fix if tool.asked else None
     version = numbers(tool.version)[:2]
     label = f"Triton runs {tool.path}, of CUDA {dotted(version)}"
     if not tool.works:
         state, error = (
             ("cannot be run", "PermissionError: [Errno 13]") if tool.path else ("is missing", "Cannot find ptxas")
         )
-        fix = unset or Fix("Install triton again.", (Reinstall("triton"),))
         yield fault("missing-build-tool", subjects, f"Triton's {tool.path or 'ptxas'} {state}", error, fix, always=True)
     elif version and "refuses" in row and version >= numbers(row["refuses"]):
         message = f"{label}, which is too new for {snapshot.label('triton')}"

@@ -16,7 +16,7 @@ from envdoctor.model.gpu import MissingPart
 from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import normalize, satisfies
-from envdoctor.util.text import listed
+from envdoctor.util.text import listed, unique
 
 RULE = "incomplete-package"
 
@@ -26,7 +26,7 @@ def only_in_name(snapshot: Snapshot) -> Iterator[Finding]:
         yield from _placeholder(package, snapshot)
     yield from _meta_packages(snapshot)
     for build in snapshot.builds:
-        if build.missing_part:
+        if build.missing_part and not known_placeholder(build.package):
             yield _without_extension(build.package, build.missing_part, snapshot)
         elif build.accelerator == "cpu" and build.package in incomplete_packages().gpu_kernels:
             yield from _without_kernels(build.package, snapshot)
@@ -45,6 +45,8 @@ def _placeholder(package: Package, snapshot: Snapshot) -> Iterator[Finding]:
     if known and known.user in users:
         message += f", so {snapshot.label(known.user)} has no {known.supplies}"
         severity = "note" if _users_of(known.user, snapshot) else "warning"  # those may do without it
+        if any(build.package == package.key and build.missing_part for build in snapshot.builds):
+            severity, users = "error", [*users, PROJECT]
     if known and (torch := framework_build(snapshot, "torch")) and torch.built_with and not torch.custom:
         index = torch_family().index_of(variant_name(torch.build.accelerator, torch.built_with))
         install = Install(package.key, f">{package.version}", index=index)
@@ -52,7 +54,7 @@ def _placeholder(package: Package, snapshot: Snapshot) -> Iterator[Finding]:
     if any(normalize(fault.module) == package.key for fault in (snapshot.imports.faults if snapshot.imports else ())):
         users.append(PROJECT)  # a program that fails to import it has reached it
     cause = Cause("placeholder", (package.key,))
-    yield Finding(RULE, severity, (package.key,), f"{message}.", fix=fix, affects=tuple(users), causes=(cause,))
+    yield Finding(RULE, severity, (package.key,), f"{message}.", fix=fix, affects=unique(users), causes=(cause,))
 
 
 def _meta_packages(snapshot: Snapshot) -> Iterator[Finding]:

@@ -37,7 +37,9 @@ def severity_on_gpu(known: FrameworkBuild, snapshot: Snapshot) -> Severity:
 
 def is_used(package: str, snapshot: Snapshot) -> bool:
     """Return whether the program of `--for` imports the package. Without a program, every package counts."""
-    return snapshot.imports is None or snapshot.imports.used is None or package in snapshot.imports.used
+    used = snapshot.imports.used if snapshot.imports else None
+    # numba-cuda is imported through a hook, so only its needs show it.
+    return used is None or package in used or any(need.package == package for need in needs_of(snapshot, "gpu"))
 
 
 def in_use(builds: list[FrameworkBuild], snapshot: Snapshot) -> list[FrameworkBuild]:

@@ -168,7 +168,9 @@ def _not_in_environment(snapshot: Snapshot, finding: Finding, fault: LoadFault) 
     libraries = list(dict.fromkeys(map(posixpath.basename, wanted)))
     absent = f"{what_fails(fault)}: {listed(libraries)} {'are' if libraries[1:] else 'is'} not installed."
     present = (Evidence("found", f"only {file_text(snapshot, fault.candidate)}"),) if fault.candidate else ()
-    names = (general_subject(library) for library in libraries)
+    names = [general_subject(library) for library in libraries]
+    required = _required_wheels(snapshot, dependent, libraries)
+    names += (one.package for one in required[:1])
     return replace(
         finding,
         subjects=subjects(
@@ -176,12 +178,23 @@ def _not_in_environment(snapshot: Snapshot, finding: Finding, fault: LoadFault) 
         ),
         message=finding.message if fault.unseen else absent,
         evidence=(*finding.evidence, *present),
-        fix=_install_fix(snapshot, fault, libraries),
+        fix=Fix(f"Install {listed([one.package for one in required])}, which {dependent} requires.", required)
+        if required
+        else _install_fix(snapshot, fault, libraries),
         causes=(
             Cause("libraries", (dependent, fault.reach)),
             *(Cause("library", (name,)) for name in libraries if fault.root),
         ),
     )
+
+
+def _required_wheels(snapshot: Snapshot, dependent: str, libraries: list[str]) -> tuple[Install, ...]:
+    """Return NVIDIA's wheels with these libraries that a package pins, itself or through cuda-toolkit, and lacks."""
+    package, wheels = snapshot.package(dependent), {supplier_of(name).wheel for name in libraries}
+    toolkit = snapshot.package("cuda-toolkit") if package and "cuda-toolkit" in package.dependencies else None
+    pins = (one for holder in (package, toolkit) if holder for one in holder.requirements if "==" in one.specifier)
+    absent = (one for one in pins if re.sub(r"-cu\d+$", "", one.name) in wheels and not snapshot.has(one.name))
+    return tuple({one.name: Install(one.name, one.specifier) for one in absent}.values())
 
 
 def _go_together(one: LoadFault, other: LoadFault) -> bool:

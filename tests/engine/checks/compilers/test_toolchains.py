@@ -305,6 +305,13 @@ def test_tritons_ptxas(machine):
     assert machine.check(KERNEL, *H100) == [("missing-build-tool", "error", "triton")]
 
 
+def test_tritons_libdevice(machine):
+    write_files(machine.env.site, {"triton/backends/nvidia/compiler.py": "'libdevice.10.bc'"})
+    assert machine.check(KERNEL, *H100) == [("missing-build-tool", "error", "triton")]
+    machine.set(TRITON_LIBDEVICE_PATH=machine.root / "cuda/nvvm/libdevice/libdevice.10.bc")
+    assert machine.check(KERNEL, *H100) == []
+
+
 def test_a_package_that_compiles_in_any_ordinary_use(machine, check):
     machine.env.install("vllm", "0.10.0", {"vllm/__init__.py": ""})
     machine.remove("bin/gcc")

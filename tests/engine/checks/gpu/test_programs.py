@@ -152,6 +152,24 @@ def test_a_library_that_torch_opens_late(env, machine, cuda_stack, check_program
     assert check_program(f"import torch\n{ON_GPU}{call}") == []
 
 
+def test_a_wheel_that_torch_is_linked_with_is_named_with_its_pin(env, machine, check_program):
+    cufft = library(defining("f"), soname="libcufft.so.12")
+    binary = library("void *PyInit__C(void) { return 0; }", needs={"libcufft.so.12": cufft})
+    files = {"torch/__init__.py": "from torch import _C", f"torch/_C{EXT_SUFFIX}": binary}
+    env.install("torch", "2.11.0", files, requires=["cuda-toolkit[cufft]==13.0.2"])
+    env.install("cuda-toolkit", "13.0.2", requires=["nvidia-cufft==12.0.0.61.*; extra == 'cufft'"])
+    [finding] = (one for one in check_program("import torch") if one["severity"] == "error")
+    assert "nvidia-cufft" in finding["subjects"]
+    assert "nvidia-cufft==12.0.0.61.*" in finding["fix"]["commands"][-1]
+
+
+def test_a_gpu_that_is_hidden_from_numba(env, machine, check_program):
+    env.install("numba", "0.62.0", {"numba/__init__.py": "", "numba/cuda.py": "def to_device(x): pass"})
+    env.install("numba-cuda", "0.30.4", {"numba_cuda.py": ""})
+    machine(Device("NVIDIA H100", "9.0", hidden=True), selection="off")
+    assert [one["severity"] for one in check_program("from numba import cuda\ncuda.to_device(1)")] == ["error"]
+
+
 def test_ctranslate2_needs_the_cublas_of_its_own_cuda(env, machine, check_program, tmp_path, monkeypatch):
     own = library('const char *name(void) { return "libcublas.so.12"; }')
     module = "class Translator:\n    def __init__(self, path, device='cpu'): pass"
