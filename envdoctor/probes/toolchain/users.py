@@ -108,13 +108,11 @@ def triton_tools(search: Search) -> Iterator[Tool]:
         if variable not in search.unknown:
             version = cuda_version_in(search.view, tool.path) if tool.path else None
             yield replace(tool, name=f"triton:{name}", version=version, asked=variable if tool is named else None)
-    named = search.variable(_TRITON_LIBDEVICE)
-    if (
-        "libdevice.10.bc" in (read_text(search.view, f"{folder}/compiler.py") or "")
-        and _TRITON_LIBDEVICE not in search.unknown
-    ):
-        path = search.absolute(named or f"{folder}/lib/libdevice.10.bc")
-        yield Tool("triton:libdevice", search.first([path]), _TRITON_LIBDEVICE if named else None)
+    hashes_libdevice = "libdevice.10.bc" in (read_text(search.view, f"{folder}/compiler.py") or "")
+    if hashes_libdevice and _TRITON_LIBDEVICE not in search.unknown:
+        moved = search.variable(_TRITON_LIBDEVICE)
+        path = search.first([search.absolute(moved or f"{folder}/lib/libdevice.10.bc")])
+        yield Tool("triton:libdevice", path, _TRITON_LIBDEVICE if moved else None)
     if (own := search.program("torch:ptxas", f"{search.site_of('torch')}/bin/ptxas")).works and own.path:
         yield replace(own, version=cuda_version_in(search.view, own.path))
     if search.unknown.isdisjoint(("TRITON_LIBCUDA_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH")):
