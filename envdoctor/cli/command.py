@@ -34,7 +34,12 @@ def run_command(name: str, summary: str, argv: list[str]) -> int:
 
 
 def fail(message: str) -> int:
-    if sys.stderr:
-        with contextlib.suppress(OSError):  # the status still tells
-            print(f"envdoctor: {printable(message)}", file=sys.stderr, flush=True)
+    tell(f"envdoctor: {printable(message)}")
     return 2
+
+
+def tell(text: str) -> None:
+    """Print to standard error, which may be closed or full: the status still tells."""
+    if sys.stderr:
+        with contextlib.suppress(OSError):
+            print(text, file=sys.stderr, flush=True)

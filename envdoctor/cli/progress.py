@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING
 
+from envdoctor.cli.command import tell
 from envdoctor.util.text import printable
 
 if TYPE_CHECKING:
@@ -44,8 +45,7 @@ def spinning(step: str) -> Iterator[None]:
 
 def say(text: str) -> None:
     """Print a line that stays, in a log too."""
-    if sys.stderr:
-        print(printable(text)[:MAX_LINE], file=sys.stderr, flush=True)
+    tell(printable(text)[:MAX_LINE])
 
 
 def _is_watched() -> bool:

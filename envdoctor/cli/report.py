@@ -7,7 +7,7 @@ import argparse
 from envdoctor.api.reporting import FORMATS, block_of
 from envdoctor.cli.options import add_rule_options, add_target, read_settings
 from envdoctor.cli.output import write_output
-from envdoctor.cli.sharing import add_sharing_options, snapshot_to_share
+from envdoctor.cli.snapshot import add_sharing_options, snapshot_to_share
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from envdoctor.api.checking import check_snapshot, is_here, load_settings, remember_if_working
 from envdoctor.api.examine import Request, examine
 from envdoctor.api.explaining import Command, Excerpt, explain_excerpt, foreign_site, parse_command
+from envdoctor.cli.command import tell
 from envdoctor.cli.hints import after_run
 from envdoctor.cli.options import SMOKE_HELP
 from envdoctor.cli.progress import progress_line
@@ -133,14 +134,8 @@ def _explain(excerpt: Excerpt, environment: Snapshot | None, status: int, target
 def _show(report: Report, verbose: bool = False, fix: str | None = None) -> None:
     from envdoctor.render.text import render_text
 
-    _write(render_text(report, verbose=verbose, stream=sys.stderr, fix=fix))
+    tell(render_text(report, verbose=verbose, stream=sys.stderr, fix=fix))
 
 
 def _say(message: str) -> None:
-    _write(f"envdoctor: {printable(message)}")
-
-
-def _write(text: str) -> None:
-    if sys.stderr:
-        with contextlib.suppress(OSError):
-            print(text, file=sys.stderr, flush=True)
+    tell(f"envdoctor: {printable(message)}")

@@ -1,12 +1,15 @@
-"""`envdoctor snapshot`."""
+"""`envdoctor snapshot`, and what `report` shares with it."""
 
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 
-from envdoctor.cli.options import add_target
+from envdoctor.api.reporting import shareable_snapshot
+from envdoctor.cli.options import add_output, add_target, target_request
 from envdoctor.cli.output import write_output
-from envdoctor.cli.sharing import add_sharing_options, snapshot_to_share
+from envdoctor.cli.progress import progress_line
+from envdoctor.model.snapshot import Snapshot
 from envdoctor.render.snapshot import render_requirements, render_snapshot
 
 _RENDERERS = {"json": render_snapshot, "requirements": render_requirements}
@@ -23,3 +26,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     write_output(_RENDERERS[args.format](snapshot_to_share(args)), args.output)
     return 0
+
+
+def add_sharing_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-redact", action="store_true", help="keep paths, user names and host names (secrets still go)"
+    )
+    add_output(parser)
+
+
+def snapshot_to_share(args: argparse.Namespace) -> Snapshot:
+    with progress_line() as progress:
+        request = replace(target_request(args, args.target), progress=progress)
+        return shareable_snapshot(request, redact=not args.no_redact)

@@ -29,8 +29,10 @@ def installed_kernels() -> dict[str, Command]:
 
 
 def kernel_name(notebook: str) -> str | None:
-    name = _field(_read_json(notebook), "metadata", "kernelspec", "name")
-    return name.lower() if isinstance(name, str) else None
+    match _read_json(notebook):
+        case {"metadata": {"kernelspec": {"name": str(name)}}}:
+            return name.lower()
+    return None
 
 
 def calling_kernel() -> str | None:
@@ -75,7 +77,7 @@ def _data_folders() -> Iterator[str]:
 
 def _command(folder: str, data: str) -> Command | None:
     spec = _read_json(os.path.join(folder, "kernel.json"))
-    argv, variables = _field(spec, "argv"), _field(spec, "env")
+    argv, variables = (spec.get("argv"), spec.get("env")) if isinstance(spec, dict) else (None, None)
     if not (isinstance(argv, list) and argv and all(isinstance(word, str) for word in argv)):
         return None
     # ipykernel's wheel ships a bare "python", which Jupyter replaces with the one that it runs in.
@@ -95,9 +97,3 @@ def _read_json(path: str) -> Any:
             return json.load(file)
     except (OSError, ValueError, RecursionError):  # Jupyter passes over such a kernel; --for reports such a notebook
         return None
-
-
-def _field(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

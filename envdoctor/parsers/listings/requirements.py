@@ -103,8 +103,8 @@ def parse_requirement_line(line: str) -> tuple[Package, str | None] | None:
         url = found["url"].rstrip(";")
         archive = archive_package(url)
         package = archive if archive and archive.key == normalize(name) else Package(name)
-        located = re.match(r"[\w+]+:|\.{0,2}/", url)  # or it is a mention, or an e-mail address
-        return (replace(package, name=name, url=public_url(url), extras=extras), found["marker"]) if located else None
+        is_address = re.match(r"[\w+]+:|\.{0,2}/", url)  # or it is a mention, or an e-mail address
+        return (located(replace(package, name=name, extras=extras), url), found["marker"]) if is_address else None
     wanted = (found["range"] or "").replace(" ", "")
     pin = _PIN.fullmatch(wanted)
     package = Package(name, pin[1]) if pin else Package(name, constraint=wanted or None)
@@ -128,12 +128,17 @@ def public_url(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", re.split("[#?]", url)[0])
 
 
+def located(package: Package, url: str | None, index: str | None = None, *, editable: object = False) -> Package:
+    """Return the package with its origin, which is shown without credentials."""
+    return replace(package, url=url and public_url(url), index=index and public_url(index), editable=editable is True)
+
+
 def _from_location(line: str) -> Package | None:
     editable = line.startswith("-")
     url = re.sub(r"^(?:-e|--editable)[ =]", "", line)
     egg = re.search(rf"[#&]egg=({NAME})", url)
     package = Package(egg[1]) if egg else archive_package(url) if " " not in url else None
-    return replace(package, url=public_url(url), editable=editable) if package else None
+    return located(package, url, editable=editable) if package else None
 
 
 def _logical_lines(lines: Sequence[str], facts: Facts) -> Iterator[tuple[int, str]]:

@@ -35,10 +35,11 @@ def read_python(machine: Machine) -> Layout:
     platform, cpu = _platform(view, real, config)
     inherits = config is None or config.get("include-system-site-packages", "").lower() == "true"
     user_site = _user_site(machine.variables, lib) if inherits else None
+    site = read_text(view, f"{stdlib}/site.py") if stdlib and inherits else None
     sites = [
         *(_site_folders(prefix, lib) if config is not None else ()),
         *([user_site] if user_site else ()),
-        *(_site_folders(base, lib, _is_debian(view, stdlib), _is_fedora(view, stdlib)) if inherits else ()),
+        *(_site_folders(base, lib, site or "") if inherits else ()),
     ]
     return Layout(
         prefix=prefix,
@@ -82,12 +83,16 @@ def _windows_layout(machine: Machine, prefix: str, config: dict[str, str] | None
 
 def _windows_cpu(view: FileView, python: str) -> str:
     """Return the CPU in python.exe's PE header, as `platform.machine()` spells it."""
-    try:
-        head = view.read(python, 4096)
-    except OSError:
-        head = b""
+    head = _head(view, python)
     at = int.from_bytes(head[0x3C:0x40], "little") + 4
     return {b"\x4c\x01": "x86", b"\x64\xaa": "ARM64"}.get(head[at : at + 2], "AMD64")
+
+
+def _head(view: FileView, path: str) -> bytes:
+    try:
+        return view.read(path, 4096)
+    except OSError:
+        return b""
 
 
 def _config_version(config: dict[str, str] | None) -> str | None:
@@ -136,10 +141,7 @@ def _embedded_version(view: FileView, binary: str, short: str) -> str | None:
 
 
 def _platform(view: FileView, real: str, config: dict[str, str] | None) -> tuple[str, str | None]:
-    try:
-        head = view.read(real, 20)
-    except OSError:
-        head = b""
+    head = _head(view, real)[:20]
     if head.startswith(b"\x7fELF") and len(head) == 20:
         return "linux", _ELF_MACHINES.get(int.from_bytes(head[18:], "little" if head[5] == 1 else "big"))
     if head.startswith(_MACH_O):
@@ -147,20 +149,12 @@ def _platform(view: FileView, real: str, config: dict[str, str] | None) -> tuple
     return ("darwin" if (config or {}).get("home", real).startswith(_MAC_HOMES) else "linux"), None
 
 
-def _is_debian(view: FileView, stdlib: str | None) -> bool:
-    return stdlib is not None and "dist-packages" in (read_text(view, f"{stdlib}/site.py") or "")
-
-
-def _is_fedora(view: FileView, stdlib: str | None) -> bool:
-    return stdlib is not None and "RPM_BUILD_ROOT" in (read_text(view, f"{stdlib}/site.py") or "")
-
-
-def _site_folders(prefix: str, lib: str, debian: bool = False, fedora: bool = False) -> list[str]:
-    """Debian and Fedora patch `site` to keep pip's packages under /usr/local, apart from their own."""
+def _site_folders(prefix: str, lib: str, site: str = "") -> list[str]:
+    """Debian and Fedora patch site.py, whose text is `site`, to keep pip's packages under /usr/local."""
     prefix = prefix.rstrip("/")
-    if debian:
+    if "dist-packages" in site:
         return [f"{prefix}/{part}/dist-packages" for part in (f"local/lib/{lib}", "lib/python3", f"lib/{lib}")]
-    prefixes = [f"{prefix}/local", prefix] if fedora else [prefix]
+    prefixes = [f"{prefix}/local", prefix] if "RPM_BUILD_ROOT" in site else [prefix]
     return [f"{top}/{folder}/{lib}/site-packages" for top in prefixes for folder in ("lib", "lib64")]
 
 

@@ -48,15 +48,13 @@ class Clashes:
     def __init__(self, replay: Replay, runs: Sequence[Run], uses: Mapping[Binary, Use]) -> None:
         self._replay, self._runs, self._uses = replay, runs, uses
         self._index, self._binaries = replay.index, replay.binaries
+        self._clash = partial(clash_between, replay, runs)
 
     def find(self) -> tuple[Clash, ...]:
         kinds = [openmp_clashes(self._replay, self._runs, self._uses)]
         if self._replay.started.system == "Linux":
             kinds += (self._protobuf(), self._registrations(), self._interpositions(), self._libxml2())
         return tuple(clash for found in kinds for clash in limited(found, MAX_CLASHES, "conflicts", name=_pair))
-
-    def _clash(self, template: Clash, one: Use, other: Use) -> Clash:
-        return clash_between(self._replay, self._runs, template, one, other)
 
     def _protobuf(self) -> Iterator[Clash]:
         """Two exported builds of C++ protobuf in one root's process."""

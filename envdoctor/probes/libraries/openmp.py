@@ -15,12 +15,8 @@ from envdoctor.probes.libraries.uses import Use, clash_between
 
 KMP_ENTRY = b"__kmpc_fork_call"
 
-_INTEL_RUNTIME = (
-    "libiomp5.so",
-    "libiomp5.dylib",
-    "libiomp5md.dll",
-    "libomp.dll",
-)  # conda-forge's third forwards to its last
+# conda-forge's third forwards to its last.
+_INTEL_RUNTIME = ("libiomp5.so", "libiomp5.dylib", "libiomp5md.dll", "libomp.dll")
 
 
 def openmp_clashes(replay: Replay, runs: Sequence[Run], uses: Mapping[Binary, Use]) -> Iterator[Clash]:

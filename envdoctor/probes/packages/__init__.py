@@ -7,7 +7,6 @@ from dataclasses import replace
 from envdoctor.model.files import FileView
 from envdoctor.model.findings import Skipped
 from envdoctor.model.machine import Machine
-from envdoctor.model.packages import Place
 from envdoctor.model.system import Interpreter
 from envdoctor.probes.packages.conda import join_conda, read_conda_records
 from envdoctor.probes.packages.distributions import read_distributions
@@ -20,26 +19,19 @@ SAMPLED_FILES = 40
 def probe_packages(machine: Machine, interpreter: Interpreter, skipped: list[Skipped]) -> Inventory:
     view = machine.view
     found: list[Installation] = []
+    for entry in interpreter.path:
+        try:
+            found += [] if entry.place == "stdlib" else list(read_distributions(view, entry.path, entry.place))
+        except OSError as error:
+            reason = f"{entry.path} cannot be read: {error.strerror}"
+            skipped.append(Skipped("packages", reason, essential=entry.place == "environment"))
     try:
-        for entry in interpreter.path:
-            if entry.place != "stdlib":
-                found += _readable(view, entry.path, entry.place, skipped)
         if interpreter.kind in ("conda", "pixi") and interpreter.prefix:
             found = join_conda(view, list(read_conda_records(view, interpreter.prefix)), found)
     except OSError as error:
         skipped.append(Skipped("packages", f"conda-meta cannot be read: {error.strerror}", essential=True))
     found = with_found_files(view, found, skipped)
     return Inventory(sorted(_mark_shadowed(view, found), key=lambda one: (one.package.key, not one.package.active)))
-
-
-def _readable(view: FileView, folder: str, place: Place, skipped: list[Skipped]) -> list[Installation]:
-    try:
-        return list(read_distributions(view, folder, place))
-    except OSError as error:
-        skipped.append(
-            Skipped("packages", f"{folder} cannot be read: {error.strerror}", essential=place == "environment")
-        )
-        return []
 
 
 def _mark_shadowed(view: FileView, installations: list[Installation]) -> list[Installation]:

@@ -9,7 +9,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.locks.wheels import installs, wheel_tags
 from envdoctor.parsers.listings.platforms import COMMON_PLATFORMS
-from envdoctor.parsers.listings.requirements import archive_package, parse_requirement_line, public_url
+from envdoctor.parsers.listings.requirements import archive_package, located, parse_requirement_line
 from envdoctor.parsers.listings.resolutions import (
     Installed,
     Selection,
@@ -66,14 +66,8 @@ def _pylock_package(entry: Table) -> Package:
     source = table(entry, "vcs") or table(entry, "directory") or table(entry, "archive")
     files = (_file(file) for key in ("wheels", "sdist", "archive") for file in tables(entry, key))
     archive = next((found for file in files if file and (found := archive_package(file))), None)
-    url, index = text(source, "url", "path"), text(entry, "index")
-    return Package(
-        entry["name"],
-        text(entry, "version") or (archive.version if archive else None),
-        url=url and public_url(url),
-        editable=source.get("editable") is True,
-        index=index and public_url(index),
-    )
+    package = Package(entry["name"], text(entry, "version") or (archive.version if archive else None))
+    return located(package, text(source, "url", "path"), text(entry, "index"), editable=source.get("editable"))
 
 
 def _file(file: Table) -> str | None:
@@ -89,10 +83,8 @@ def read_pdm(document: Table, here: TargetEnvironment | None) -> Snapshot:
     entries = [entry for entry in tables(document, "package") if text(entry, "name") and "extras" not in entry]
     marked = []
     for entry in entries:
-        url = text(entry, "git", "url", "path")
-        package = Package(
-            entry["name"], text(entry, "version"), url=url and public_url(url), editable=entry.get("editable") is True
-        )
+        package = Package(entry["name"], text(entry, "version"))
+        package = located(package, text(entry, "git", "url", "path"), editable=entry.get("editable"))
         marked.append((package, text(entry, "marker"), set(map(normalize, texts(entry, "groups"))) or {"default"}))
     groups = sorted({group for _, _, own in marked for group in own} - {"default"})
     selections = [Selection(), *(Selection(f"group:{group}", frozenset({group})) for group in groups)]
@@ -141,15 +133,6 @@ def pipenv_entry(name: str, entry: Table) -> tuple[Package, str | None]:
     parsed = parse_requirement_line(f"x{text(entry, 'version') or ''}")
     package = (archive_package(url) if url else None) or (parsed[0] if parsed else Package(name))
     markers = [text(entry, "markers"), *(f"{key} {entry[key]}" for key in _PIPENV_MARKERS if text(entry, key))]
-    editable = entry.get("editable") is True
-    return (
-        replace(
-            package,
-            name=name,
-            tags=(),
-            url=url and public_url(url),
-            editable=editable,
-            extras=tuple(map(normalize, texts(entry, "extras"))),
-        ),
-        " and ".join(f"({marker})" for marker in markers if marker) or None,
-    )
+    package = replace(package, name=name, tags=(), extras=tuple(map(normalize, texts(entry, "extras"))))
+    marker = " and ".join(f"({marker})" for marker in markers if marker)
+    return located(package, url, editable=entry.get("editable")), marker or None

@@ -11,7 +11,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.conda import conda_package, package_at
 from envdoctor.parsers.listings.platforms import CONDA_PLATFORMS
-from envdoctor.parsers.listings.requirements import archive_package, public_url
+from envdoctor.parsers.listings.requirements import archive_package, located
 from envdoctor.parsers.listings.resolutions import Installed, Selection, TargetEnvironment, with_resolutions
 from envdoctor.parsers.listings.values import Table, table, tables, text
 from envdoctor.specs.versions import numbers
@@ -113,8 +113,8 @@ def _package(record: Table) -> Package | None:
         if archive:
             name, version = name or archive.name, version or archive.version
         direct = location and (archive is None or location.startswith("direct+"))
-        url = public_url(location.removeprefix("direct+")) if direct else None
-        return Package(name, version, url=url, editable=text(record, "editable") == "true") if name else None
+        url = location.removeprefix("direct+") if direct else None
+        return located(Package(name, version), url, editable=text(record, "editable") == "true") if name else None
     derived = package_at(location)
     name = name or (derived.name if derived else None) or _source_name(record)
     if name is None:

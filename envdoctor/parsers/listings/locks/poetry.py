@@ -15,7 +15,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.locks.wheels import Tags, installs, wheel_tags
 from envdoctor.parsers.listings.platforms import COMMON_PLATFORMS
-from envdoctor.parsers.listings.requirements import public_url
+from envdoctor.parsers.listings.requirements import located
 from envdoctor.parsers.listings.resolutions import (
     Installed,
     TargetEnvironment,
@@ -83,13 +83,7 @@ def _entry(item: Table, name: str, metadata: Table) -> _Entry:
     source = table(item, "source")
     url = text(source, "url") if text(source, "type") in ("git", "url", "file", "directory") else None
     index = text(source, "url") if text(source, "type") == "legacy" else None
-    package = Package(
-        name,
-        text(item, "version"),
-        url=url and public_url(url),
-        editable=item.get("develop") is True,
-        index=index and public_url(index),
-    )
+    package = located(Package(name, text(item, "version")), url, index, editable=item.get("develop"))
     files = tables(item, "files") or tables(table(metadata, "files"), name)
     # Before lock version 2.0, the files of all versions of a package stood in one list.
     own = [file for file in (text(file, "file") for file in files) if file and f"-{package.version}" in file]

@@ -11,7 +11,7 @@ from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter
 from envdoctor.parsers.listings.locks.wheels import Tags, installs, wheel_tags
 from envdoctor.parsers.listings.platforms import COMMON_PLATFORMS
-from envdoctor.parsers.listings.requirements import public_url
+from envdoctor.parsers.listings.requirements import located
 from envdoctor.parsers.listings.resolutions import (
     Installed,
     Selection,
@@ -84,15 +84,8 @@ def read_uv(document: Table, here: TargetEnvironment | None) -> Snapshot:
 def _node(entry: Table, name: str) -> _Node:
     source = table(entry, "source")
     url = text(source, "git", "url", "path", "directory", "editable")
-    index = text(source, "registry")
-    package = Package(
-        name,
-        text(entry, "version"),
-        active="virtual" not in source,  # a project that is never installed itself
-        url=url and public_url(url),
-        editable="editable" in source,
-        index=index and public_url(index),
-    )
+    package = Package(name, text(entry, "version"), active="virtual" not in source)  # that is never installed itself
+    package = located(package, url, text(source, "registry"), editable="editable" in source)
     wheels = (text(wheel, "filename", "url", "path") for wheel in tables(entry, "wheels"))
     forks = texts(entry, "resolution-markers") or texts(entry, "environment-markers")
     return _Node(entry, package, wheel_tags(wheels, has_source="sdist" in entry), forks)
