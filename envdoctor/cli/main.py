@@ -7,7 +7,7 @@ import sys
 
 COMMANDS = {
     "check": "find faults (the default command)",
-    "fix": "find a change that works in a copy of the environment, and apply it",
+    "fix": "find a change of packages that works, prove it in a trial, and apply it",
     "explain": "name the cause in a crash log or a pasted bug report",
     "run": "check, run a command, and explain it if it dies",
     "report": "print the environment block for a bug report",

@@ -1,4 +1,4 @@
-"""`envdoctor fix`: find a change that works in a copy of the environment, and apply it.
+"""`envdoctor fix`: find a change that works in a trial, and apply it.
 
 This is the only layer that uses the network or changes an environment.
 """

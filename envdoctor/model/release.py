@@ -1,3 +1,3 @@
 """This release of envdoctor."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

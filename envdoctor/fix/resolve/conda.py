@@ -81,7 +81,7 @@ class Conda:
         return [[*start, *specs] for specs, start in commands if specs]
 
     def change(self, prefix: str, changes: Sequence[PackageChange]) -> None:
-        """Make the changes in a scratch copy. conda removes a file before it writes one, so hard links are safe."""
+        """Make the changes in a clone. conda removes a file before it writes one, so hard links are safe."""
         for argv in self.commands(prefix, changes):
             done = self._run(argv)
             if done.status != 0:
