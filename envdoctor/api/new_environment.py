@@ -78,11 +78,13 @@ class Maker:
             recipe = recipes.pop(0)
             own = list(self._on_each_python(project, recipe, in_place))
             tried += own
-            if tried and (_is_final(tried[-1][1]) or any(one.failure for _, one in own)):
-                break  # once the command has run, a lesser recipe would only lack more
+            # Once the command has run, a lesser recipe would only lack more. But a README's versions may be wrong.
+            if tried and (_is_final(tried[-1][1]) or (any(one.failure for _, one in own) and not recipe.pinned)):
+                break
             for last in [one for _, one in own if one.remaining][-1:]:
                 lesser = None if request.install else recipe.without(last.uninstallable)
-                recipes[:0] = filter(None, [lesser])
+                of_the_list = last.uninstallable or last.remaining[0].rule == "dependency-conflict"
+                recipes[:0] = filter(None, [lesser or (recipe.alone if of_the_list else None)])
                 what = listed(list(last.uninstallable)) if lesser else recipe.label
                 passed_over.append(f"Not installed: {what}. {_outcome(last)}")
         if not tried:
@@ -91,11 +93,15 @@ class Maker:
         if _is_final(result):
             result = replace(result, notes=(*passed_over, *result.notes))
         else:
-            furthest = next((one for _, one in tried[::-1] if one.failure), None) or next(
-                (one for _, one in tried if one.remaining), result
+            ran = [one for _, one in tried[::-1] if one.failure]
+            stuck = sorted(
+                (one for _, one in tried if one.remaining), key=lambda one: any(ranges_asked_by(one.remaining))
             )
-            steps = {_outcome(one): f"{label}: {_outcome(one)}" for label, one in tried}.values()
-            result = replace(furthest, changes=(), commands=(), refusal=None, notes=(*furthest.notes, *steps))
+            furthest = [*ran, *stuck, result][0]
+            steps: dict[str, str] = {}
+            for label, one in tried:
+                steps.setdefault(_outcome(one), f"{label}: {_outcome(one)}")
+            result = replace(furthest, changes=(), commands=(), refusal=None, notes=(*furthest.notes, *steps.values()))
         attempts = sum(one.attempts for _, one in tried)
         return replace(result, prefix=self._prefix, new=True, attempts=attempts, seconds=time.monotonic() - started)
 
@@ -129,8 +135,9 @@ class Maker:
                 return
             yield label, result
             ranges = list(ranges_asked_by(result.remaining))
-            # A failure with no known cause, or of an install, does not depend on Python if it is the same on two.
-            is_repeated = _outcome(result) == earlier and not (result.failure and result.remaining)
+            # What is the same on two does not depend on Python, unless it is a build or a failure with a known cause.
+            may_differ = any(result.failure or finding.rule == "build-failed" for finding in result.remaining)
+            is_repeated = _outcome(result) == earlier and not may_differ
             if _is_final(result) or recipe.conda_file or (is_repeated and not ranges):
                 return
             earlier = _outcome(result)
@@ -158,6 +165,7 @@ class Maker:
         if not (words or request.command):
             return None
         options = replace(request.options, attempts=attempts, new=True)
+        options = replace(options, move_pins=options.move_pins or recipe.unbound)
         here = replace(
             request,
             target=python,

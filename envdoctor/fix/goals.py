@@ -12,7 +12,7 @@ from envdoctor.fix.search.command import CommandVerifier, Setting
 from envdoctor.fix.search.diagnosis import diagnosis_of
 from envdoctor.fix.search.search import Search
 from envdoctor.fix.search.shrink import Shrinker
-from envdoctor.fix.search.trials import Trial
+from envdoctor.fix.search.trials import Trial, describe
 from envdoctor.fix.search.verifiers import Failure, Verifier, both, key_of
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Finding
@@ -157,7 +157,11 @@ def _solve(space: Workspace, trial: Trial, verify: Verifier, *, guess: bool = Tr
 
 
 def _why_not(space: Workspace, failure: Failure | None, cause: Sequence[Finding]) -> tuple[str, ...]:
-    outcomes = space.trials.outcomes.values()
+    outcomes, further = space.trials.outcomes.values(), space.trials.furthest
+    if further and further.failure:
+        then = further.failure.diagnose().finding
+        said = f"With {describe(further.changes)} it gets further, and fails with {further.failure.summary}"
+        return (said, then.message) if then else (said,)
     if cause or failure is None or space.trials.unreachable:
         return ()
     if not outcomes:

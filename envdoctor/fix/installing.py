@@ -173,6 +173,10 @@ def _cannot_install(space: Workspace, moves: Sequence[Move], error: Exception) -
             f"the index has no release of {listed([move.requirement for move in named])} that can be installed here"
         )
         return Finding("no-matching-distribution", "error", subjects, message, evidence=said)
-    return Finding(
-        "dependency-conflict", "error", subjects, "the requirements cannot be installed together", evidence=said
+    fix = (
+        None
+        if space.options.move_pins
+        else Fix("Correct the pins, or let 'envdoctor fix --move-pins' move the fewest.")
     )
+    message = "the requirements cannot be installed together"
+    return Finding("dependency-conflict", "error", subjects, message, evidence=said, fix=fix)

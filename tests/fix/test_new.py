@@ -127,6 +127,31 @@ def test_without_project_files_the_readme_and_the_imports_say_what_is_needed(new
     assert (new("--yes", *RUN)["moved"], runs("train.py")) == ({"arrays": "1.0", "tqdm": "4.0"}, True)
 
 
+def test_versions_that_only_a_readme_lists_do_not_bind(new):
+    write_files(".", {"README.md": "arrays 2.0\n", "train.py": "from arrays import old"})
+    assert new("--yes", *RUN)["moved"] == {"arrays": "1.0"}
+
+
+def test_a_requirements_file_that_contradicts_itself_gives_way_to_the_projects_metadata(new, index):
+    index.publish("trainer", "1.0", requires=["arrays>=2"])
+    files = {"requirements.txt": "trainer==1.0\narrays==1.0", "train.py": "import arrays"}
+    write_files(".", files)
+    assert "--move-pins" in new("--install", "requirements.txt", *RUN)["remaining"][0]["fix"]["summary"]
+    write_files(".", {"pyproject.toml": PYPROJECT, "backend.py": BACKEND, "src/mine/__init__.py": ""})
+    result = new("--yes", *RUN)
+    assert (result["moved"].keys(), runs("train.py")) == ({"arrays", "mine"}, True)
+    assert result["notes"][0].startswith("Not installed: pyproject.toml and requirements.txt.")
+
+
+def test_no_version_is_tried_for_a_module_that_no_package_has(env, doctor, index):
+    for version in ("1.0", "2.0", "3.0"):
+        index.publish("tqdm", version)
+    write_files(".", {"run.sh": "python -c 'import tqdm; import own_secret'"})
+    result = doctor("fix", env, "--format", "json", "--", "sh", "run.sh").json()
+    assert result["attempts"] == 1
+    assert "With tqdm 3.0 it gets further, and fails with ModuleNotFoundError" in result["notes"][0]
+
+
 @pytest.mark.skipif(not list(PYENV.glob("versions/3.[89].*"))[1:], reason="needs pyenv's Pythons 3.8 and 3.9")
 @pytest.mark.parametrize("why", ["pins", "standard library"])
 def test_the_newest_python_that_works_is_taken_and_plain_fix_points_to_it(new, index, env, doctor, monkeypatch, why):

@@ -41,6 +41,8 @@ class Recipe:
     with_imports: bool = False  # the words are no whole list, so what the program imports is added
     pinned: bool = False  # in the versions that the README lists
     left_out: tuple[str, ...] = ()  # packages that no Python can install, and that the command may not need
+    alone: Recipe | None = None  # the project by its own metadata, for when its requirements file is to blame
+    unbound: bool = False  # by the pins of a file that cannot be installed
 
     @property
     def label(self) -> str:
@@ -99,7 +101,8 @@ class Project:
             yield Recipe(conda_file, (conda_file,), conda_file)
         if package := build_file(self._view, self.home):
             itself = f"-e {os.path.join(os.curdir, os.path.relpath(self.home))}".removesuffix(f"{os.sep}.")
-            yield Recipe(listed([os.path.relpath(package), *lists]), (itself, *lists))
+            alone = Recipe(os.path.relpath(package), (itself,), unbound=True) if lists else None
+            yield Recipe(listed([os.path.relpath(package), *lists]), (itself, *lists), alone=alone)
         declares = [os.path.relpath(package)] if package and package.endswith(".toml") and not lists else []
         for path in (*lists, *declares, *(files[one] for one in ("environment.yml", "script") if one in files)):
             yield Recipe(path, (path,), conda_file if path == conda_file and lists else None)

@@ -165,18 +165,15 @@ class Installer(ABC):
             address = replace(address, editable=False)
         self.addresses[""] = address
         shown = hide_url_credentials(public_url(address.url))
+        named = shown if address.location.path == "--install" else f"{shown} ({address.location})"
         try:
             ((name, found),) = self._look_up(python, [Move("", url=shown)], ()).items()
         except InstallerError as error:
-            raise InstallerError(
-                f"{shown} ({address.location}) cannot be installed: {error}",
-                error.output,
-                f"{shown} ({address.location})",
-            ) from None
+            raise InstallerError(f"{named} cannot be installed: {error}", error.output, named) from None
         finally:
             del self.addresses[""]
         if address.name not in (None, name):
-            raise InstallerError(f"{shown} ({address.location}) holds {name}, not {address.name}")
+            raise InstallerError(f"{named} holds {name}, not {address.name}")
         self.addresses[name], self._identified[name] = address, found
         if "" in self.unisolated:
             self.unisolated ^= {"", name}

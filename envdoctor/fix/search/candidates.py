@@ -58,6 +58,8 @@ class Candidates:
         names = [name for name in finding.subjects if name not in (PROJECT, "python")]
         if first is None or not all(map(is_package, names)):
             return False
+        if finding.rule == "missing-module" and not any(map(self._snapshot.has, names)):
+            return False  # the project itself imports what no installed package has, in any version
         of_files = any(move.verb in ("reinstall", "remove") or move.index for move in first)
         return not self._diagnosis.certain or (not of_files and all(map(self._snapshot.has, names)))
 

@@ -52,7 +52,9 @@ class Search:
         # Where the evident moves ended in another failure, that may be the next fault, or one that they caused.
         # Installing what was missing causes none, and no other version of the rest could take its place.
         further = self._reached[:1]
-        for trial in [*further, start] if further and _added(further[0]) != _added(start) else [start, *further]:
+        has_added = further and _added(further[0]) != _added(start)
+        self._trials.furthest = further[0] if has_added else None
+        for trial in [*further, start] if has_added else [start, *further]:
             yield from self._guesses(trial)
 
     def _guesses(self, start: Trial) -> Iterator[Trial | None]:

@@ -32,6 +32,7 @@ class Trials:
         self.refusals: list[str] = []  # why candidates were not tried
         self.unreachable: str | None = None  # why an index gave no answer
         self.offline = False  # it was not only a framework's own index
+        self.furthest: Trial | None = None  # how it fails once the missing packages are there
         self.exhausted = False
         self.cut_short = False  # a plan was not made as small as it might be
 
@@ -44,7 +45,7 @@ class Trials:
                 self.exhausted = True
                 raise OutOfAttempts
             if new:
-                self.progress(f"attempt {len(self.outcomes) + 1}: {_describe(changes)}")
+                self.progress(f"attempt {len(self.outcomes) + 1}: {describe(changes)}")
             failure = verify(changes)
         except (Impossible, InstallerError) as error:
             self.refusals.append(str(error))
@@ -61,5 +62,5 @@ class Trials:
         return Trial(tuple(moves), changes, failure)
 
 
-def _describe(changes: Changes) -> str:
+def describe(changes: Changes) -> str:
     return listed([f"{change.name} {change.new}" if change.new else f"no {change.name}" for change in changes], 4)
