@@ -66,12 +66,6 @@ def generator_of(path: str) -> str | None:
     return next((package for folder, package in folders.items() if f"/{folder}" in f"/{path}"), None)
 
 
-def downloader_of(path: str) -> str | None:
-    """Return the package that downloaded this file of Python code, if one did."""
-    folders: dict[str, str] = table("log-modules")["downloaded_code"]
-    return next((package for folder, package in folders.items() if f"/{folder}/" in path), None)
-
-
 def module_of_class(name: str) -> str | None:
     classes: dict[str, str] = table("log-modules")["classes"]
     return next((module for module, pattern in classes.items() if re.fullmatch(pattern, name)), None)

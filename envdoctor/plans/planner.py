@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from envdoctor.model.causes import Cause
-from envdoctor.model.fixes import Change, EditPath, Fix, Step, changes_in
+from envdoctor.model.fixes import Change, EditPath, Fix, Install, Step, Upgrade, changes_in
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.combine import combine
 from envdoctor.plans.commands import write_commands
@@ -14,8 +15,7 @@ from envdoctor.plans.consistency import Consistency
 from envdoctor.plans.copies import only_in
 from envdoctor.plans.errors import Refused
 from envdoctor.plans.limits import Limits
-from envdoctor.plans.options import Option, options
-from envdoctor.plans.releases import history_of
+from envdoctor.plans.releases import history_of, installed_release, runs_here
 from envdoctor.plans.steps import steps_of
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import normalize, satisfies
@@ -135,3 +135,48 @@ class Planner:
         unrecorded = [c.name for c in changes if c.verb == "remove" or (c.verb == "install" and c.index)]
         if unrecorded and interpreter.managed_project:
             yield f"Make the same change to {listed(unrecorded)} in the project, or its next sync undoes it."
+
+
+class Option(NamedTuple):
+    fix: Fix
+    cascade: bool = False  # packages whose requirements are in the way move too
+    last_resort: bool = False  # it is taken although the release history says that it may fail
+
+
+def options(fix: Fix, causes: Sequence[Cause], snapshot: Snapshot) -> Iterator[Option]:
+    """Yield the finding's own fixes, then versions of one date, then doubtful ones, then advice without a command."""
+    own = list(_flattened(fix))
+    with_actions = [one for one in own if one.actions]
+    yield from (Option(one, cascade) for cascade in (False, True) for one in with_actions)
+    if any(isinstance(action, Install | Upgrade) for one in with_actions for action in one.actions):
+        dated = [one for cause in causes if cause.kind == "pair" and (one := of_one_date(cause.key, snapshot))]
+        yield from (Option(one, cascade) for cascade in (False, True) for one in dated)
+    yield from (Option(one, cascade=True, last_resort=True) for one in with_actions)
+    yield from (Option(one) for one in own if not one.actions)
+
+
+def of_one_date(pair: Sequence[str], snapshot: Snapshot) -> Fix | None:
+    """Return the fix that takes the newer of two packages back to the day on which the older was released."""
+    known = [(release, one) for one in map(snapshot.package, pair) if one and (release := installed_release(one))]
+    if len(known) != 2:
+        return None
+    (old, older), (new, newer) = sorted(known, key=lambda item: item[0].date)
+    history = history_of(newer)
+    usable = (
+        [one for one in history.releases if one.parsed < new.parsed and runs_here(one, snapshot)] if history else []
+    )
+    if not usable:
+        return None
+    # Where this Python is younger than that day, the first release for it is the nearest.
+    release = next((one for one in reversed(usable) if one.date <= old.date), usable[0])
+    if release.series == new.series:
+        return None
+    last = [one for one in usable if one.series == release.series][-1]
+    summary = f"Install {newer.key}<={last.version}, from about the time of {older.label} ({old.date[:7]})."
+    return Fix(summary, (Install(newer.key, f"<={last.version}"),))
+
+
+def _flattened(fix: Fix) -> Iterator[Fix]:
+    yield fix
+    for alternative in fix.alternatives:
+        yield from _flattened(alternative)

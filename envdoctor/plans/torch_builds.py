@@ -33,11 +33,6 @@ def index_of_version(version: str | None) -> str | None:
     return torch_family().index_of(variant) if torch_family().is_variant(variant) else None
 
 
-def variant_of(index: str | None) -> str | None:
-    """Return the local version that the wheels of one of PyTorch's indexes carry, such as `cu124`."""
-    return torch_family().variant_of(index)
-
-
 def _is_published(text: str) -> bool:
     version = parse_version(text)
     return bool(version and not version.is_prerelease and torch_family().is_variant(version.local or "cpu"))

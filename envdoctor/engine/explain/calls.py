@@ -36,6 +36,7 @@ _OF_PLAIN_DATA = frozenset((*dir(str), *dir(list), *dir(dict), "shape", "size", 
 _STALE_YEARS = 3
 _UNPACKING = re.compile(r"(?:too many|not enough) values to unpack")
 _PASSES_ON = re.compile(r"\*\*?(?:args|kw|inner_)|\.bind\(|\._bind\(")
+_WRAPPER = re.compile(rf"/inspect\.py\n|\nraise |{_PASSES_ON.pattern}")  # in a frame's path and source
 _CALLED = re.compile(r"(\w+)\(")
 _REMOVED = re.compile(
     r"(?i)\b(?:(?:has|have) been|was|were|is|are) (?:deprecated (?:\S+ ){0,6}and (?:\w+ ){0,2})?(?:removed|renamed"
@@ -89,7 +90,8 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
     by_name = list(filter(None, map(owners.of_class, use.owners[:1])))
     # `sparse.clip(x, a_min=1)` names a package even if that is not a well-known one.
     root = re.search(rf"(?<![\w.])(\w+)[\w.]*\.{re.escape(use.owners[0])}\(", code) if use.owners else None
-    in_code = owners.in_code(code) or _package_named(root[1] if root else "")
+    history = package_history(root[1]) if root and not looks_local(root[1]) else None
+    in_code = owners.in_code(code) or ((history.name,) if history else ())
     nearby = (*in_code, *owners.in_stack(use.frames))
     for owner in use.owners if use.keyword or not use.is_call else ():
         # A line names the package of a function that it calls, but often not that of an object.
@@ -141,11 +143,6 @@ def _replaced_method(context: LogContext, failure: Failure, use: _Use, caller: s
     message = f"`{use.name}` replaces a method of {owner}, and takes the arguments of another release."
     fix = Fix(f"{change}, or install the release of {owner} that it was written for, most often an earlier one.")
     return context.fault(failure.line, "changed-api", (base, author), message, fix)
-
-
-def _package_named(word: str) -> tuple[str, ...]:
-    history = package_history(word) if word and not looks_local(word) else None
-    return (history.name,) if history else ()
 
 
 def _has_class(package: str, name: str) -> bool:
@@ -232,14 +229,9 @@ def _down_to_caller(frames: Sequence[Frame], keyword: str | None) -> tuple[Frame
     """Drop the frames below the one that chose the arguments. Decorators and wrappers only pass them on."""
     spelt = [n for n, frame in enumerate(frames) if keyword and re.search(rf"\b{keyword}\s*=(?!=)", frame.code or "")]
     count = spelt[-1] + 1 if spelt else len(frames)
-    while count > 1 and not spelt and _only_passes_on(frames[count - 1]):
+    while count > 1 and not spelt and _WRAPPER.search(f"{frames[count - 1].path}\n{frames[count - 1].code}"):
         count -= 1
     return tuple(frames[:count])
-
-
-def _only_passes_on(frame: Frame) -> bool:
-    code = frame.code or ""
-    return bool(_PASSES_ON.search(code)) or code.startswith("raise ") or frame.path.endswith("/inspect.py")
 
 
 def _without_history(

@@ -13,8 +13,7 @@ from typing import Any
 
 from envdoctor.data.frameworks import frameworks
 from envdoctor.engine.explain.machine import TargetMachine
-from envdoctor.engine.explain.owners import Owners
-from envdoctor.engine.explain.paths import ForeignFolder, foreign_folder
+from envdoctor.engine.explain.owners import ForeignFolder, Owners, foreign_folder
 from envdoctor.engine.rules.signatures import Signature, shipped_signatures
 from envdoctor.model.causes import pair_cause
 from envdoctor.model.findings import MAX_SUBJECTS, PROJECT, Evidence, Finding, Verdict

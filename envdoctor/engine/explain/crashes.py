@@ -19,8 +19,6 @@ _LOADING = re.compile(
     r"_dl_init|call_init|_dl_open|\bdlopen|_GLOBAL__sub_I|PyInit_|Init\w*Module|runInitializers|__static_init"
 )
 _LOADER = re.compile(r"/ld-(?:linux|[\d.]+\.so)")
-_ZLIB = re.compile(r"(?:in|de)flate[A-Z]?")
-_PADDLE = re.compile(r"paddle|is detected by the operating system")
 _SHARED_ON_PURPOSE = ("cuda-toolkit", "cudnn", "nccl", "driver", "openmp", "mkl")
 _DEPTH = 12  # frames below the handlers, within which a library counts as the place of the crash
 _NEXT = "Run it again with PYTHONFAULTHANDLER=1, or under 'gdb -ex run -ex bt --args', and add 'envdoctor report'."
@@ -84,14 +82,6 @@ def _two_copies(
             "Install the packages from one source, so that they share a runtime; OMP_NUM_THREADS=1 is a workaround."
         )
         return context.fault(crash.line, "openmp-clash", ("openmp", *others[:3]), message, fix)
-    if top and _ZLIB.match(top[0].symbol or "") and _PADDLE.search(context.everything):
-        paddle = context.owners.of_module("paddle")
-        message = (
-            f"The crash is inside zlib, of which {context.label(paddle)} exports a copy that other libraries are "
-            f"bound to."
-        )
-        fix = Fix(f"Import the other compiled packages before paddle, or change the release of {paddle}.")
-        return context.fault(crash.line, "symbol-capture", (paddle, "zlib"), message, fix)
     return _interposed(context, crash, top)
 
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 
 from envdoctor.data.distributions import is_known
-from envdoctor.data.log_names import data_variable, downloader_of, looks_compiled, system_package
+from envdoctor.data.log_names import data_variable, looks_compiled, system_package
 from envdoctor.engine.explain.calls import diagnose_call
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.imports import diagnose_import
-from envdoctor.engine.explain.owners import PYTHON
-from envdoctor.engine.explain.paths import foreign_folder, prefix_of
+from envdoctor.engine.explain.owners import PYTHON, foreign_folder, prefix_of
 from envdoctor.engine.explain.requirements import diagnose_stated_requirement
 from envdoctor.engine.explain.variables import diagnose_variable
 from envdoctor.model.findings import PROJECT
@@ -36,8 +34,8 @@ def diagnose_exception(context: LogContext, failure: Failure) -> Diagnosis | Non
     """Return the first diagnosis that is sure, else the first suspicion."""
     readers = (
         *(_syntax, diagnose_variable, diagnose_import, diagnose_stated_requirement, _foreign_data),
-        *(diagnose_call, _other_extension, _downloaded_code),
-        *(_undefined_in_package, _missing_program, _two_pythons, _while_importing, _in_own_code, _between_packages),
+        *(diagnose_call, _other_extension, _undefined_in_package, _missing_program, _two_pythons, _while_importing),
+        *(_in_own_code, _between_packages),
     )
     suspicion = None
     for diagnosis in filter(None, (read(context, failure) for read in readers)):
@@ -148,18 +146,6 @@ def _other_extension(context: LogContext, failure: Failure) -> Diagnosis | None:
     summary = f"Install the version of {provider} that {package or 'its caller'} was released with."
     fix = Fix(summary if provider != package else f"Uninstall every copy of {package}, and install one version of it.")
     return context.fault(failure.line, "changed-api", (provider, package), message, fix)
-
-
-def _downloaded_code(context: LogContext, failure: Failure) -> Diagnosis | None:
-    """A model's own code, which a package downloads, was written for the release of its day."""
-    frames = (frame for frame in reversed(failure.frames) if context.owners.of_frame(frame) != PYTHON)
-    package = next(filter(None, (downloader_of(frame.path) for frame in itertools.islice(frames, 3))), None)
-    is_of_api = failure.kind in ("AttributeError", "TypeError", "KeyError") or "values to unpack" in failure.message
-    if package is None or not is_of_api:
-        return None
-    message = f"The model's own code (trust_remote_code) fails with the installed {context.label(package)}."
-    fix = Fix(f"Install the version of {package} that the model's page or its config.json names: often an earlier one.")
-    return context.fault(failure.line, "changed-api", (package,), message, fix, Confidence.LOW)
 
 
 def _two_pythons(context: LogContext, failure: Failure) -> Diagnosis | None:

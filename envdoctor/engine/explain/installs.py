@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import itertools
 import re
+import sys
 
 from envdoctor.data.distributions import is_known_distribution, known_modules, known_providers
 from envdoctor.data.frameworks import torch_family
 from envdoctor.data.history import package_history
 from envdoctor.data.log_names import looks_local, platform_substitute
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
-from envdoctor.engine.explain.owners import PYTHON, is_stdlib
+from envdoctor.engine.explain.owners import PYTHON
 from envdoctor.engine.explain.wheels import Mismatch, mismatch_in_history, mismatch_of_tags, nearest_wheel
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.fixes import Fix
@@ -176,7 +177,7 @@ def _wrong_name(context: LogContext, missing: Unavailable) -> Diagnosis | None:
     module = next((one for one in (name.replace("-", "_"), name.upper()) if known_providers(one)), name)
     if is_known_distribution(name) or missing.wheel_tags or missing.wanted.required_by or missing.reason == "platform":
         return None
-    if is_stdlib(name):
+    if name in sys.stdlib_module_names:
         conclusion = f"{name} is part of Python's standard library, and pip cannot install it. Remove it from the list."
         return Diagnosis("not-environment", missing.line, Confidence.HIGH, conclusion=conclusion)
     if providers := known_providers(module):

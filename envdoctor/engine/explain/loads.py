@@ -10,8 +10,7 @@ from envdoctor.data.libraries import supplier_of
 from envdoctor.data.log_names import looks_local, system_package
 from envdoctor.engine.checks.native.loads import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
-from envdoctor.engine.explain.owners import EXTENSION_MODULE, PYTHON
-from envdoctor.engine.explain.paths import prefix_of
+from envdoctor.engine.explain.owners import EXTENSION_MODULE, PYTHON, prefix_of
 from envdoctor.engine.explain.signatures import diagnose_known_load
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.log import LoadError, LoadKind

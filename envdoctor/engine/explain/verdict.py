@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from envdoctor.engine.explain.builds import diagnose_build
-from envdoctor.engine.explain.caches import diagnose_cache
-from envdoctor.engine.explain.compiles import diagnose_compile
+from envdoctor.engine.explain.compiles import diagnose_cache, diagnose_compile
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.crashes import diagnose_crash
 from envdoctor.engine.explain.exceptions import diagnose_exception

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
+from envdoctor.data.frameworks import torch_family
 from envdoctor.model.fixes import Change
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.plans.commands.shell import Shell, known
 from envdoctor.plans.errors import Refused
-from envdoctor.plans.torch_builds import COMPANIONS, index_of_version, variant_of
+from envdoctor.plans.torch_builds import COMPANIONS, index_of_version
 from envdoctor.specs import ranges
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.records import frozen
@@ -31,7 +32,7 @@ class Installer:
 
     def framework_index(self, index: str | None) -> list[str]:
         """Return the options that add PyTorch's index for its own packages, beside the user's for the rest."""
-        variant = variant_of(index) if self.uv else None
+        variant = torch_family().variant_of(index) if self.uv else None
         return ["--torch-backend", variant] if variant else ["--extra-index-url", index] if index else []
 
 
@@ -88,7 +89,7 @@ def requirement_of(change: Change) -> str:
     if change.url:
         return f"{change.name} @ {change.url}"
     extras = f"[{','.join(change.extras)}]" if change.extras else ""
-    version, variant = ranges.exact(change.specifier), variant_of(change.index)
+    version, variant = ranges.exact(change.specifier), torch_family().variant_of(change.index)
     # With the local version spelt out, an installer sees that the build it has is not the one wanted.
     # PyTorch's wheels for macOS and some for Arm have none.
     if version and variant and "+" not in version and change.name in ("torch", *COMPANIONS) and variant != "cpu":

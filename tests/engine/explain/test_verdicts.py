@@ -338,3 +338,10 @@ def test_a_class_that_a_pickle_names_is_of_the_release_that_saved_it(explained):
 )
 def test_an_undefined_symbol_is_charged_to_the_code_that_needs_it(explained, code, error, subjects):
     assert set(explained(in_project(f"ImportError: {error}", code))["subjects"]) == subjects
+
+
+def test_only_a_failure_in_a_model_s_own_code_is_charged_to_it(explained):
+    own = ("/hf/modules/transformers_modules/a/modeling.py", "kinds[name]")
+    assert "trust_remote_code" in explained(traceback("KeyError: 'default'", own))["message"]
+    deeper = [(f"{SITE}/front/{name}.py", "go()") for name in "abc"]
+    assert explained(traceback("KeyError: 'default'", own, *deeper))["verdict"] == "unknown"
