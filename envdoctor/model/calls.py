@@ -18,7 +18,7 @@ CallFaultKind = Literal["import", "attribute", "keyword", "positional", "require
 # swallows the exception. "computed": no code makes the name at run time; the history says so, the files cannot.
 # "passed": no wrapper or subclass takes the arguments before they reach the function.
 # Only of needs. "gpu" and "no-gpu": the program finds a GPU, or none. "argument": an argument has a value that brings
-# the need. "feature": the package uses the part that has it.
+# the need. "feature": the part that has it is used.
 ConditionKind = Literal[
     "if", "unless", "loop", "no-return", "class", "callback", "uncaught", "computed", "passed",
     "gpu", "no-gpu", "argument", "feature",

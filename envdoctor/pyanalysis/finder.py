@@ -47,6 +47,10 @@ class Runtime:
     broken_pins: Mapping[str, Sequence[str]] = field(default_factory=dict)  # each package's unmet requirements
     damaged: frozenset[str] = frozenset()  # packages whose own modules cannot be trusted to fit together
 
+    @property
+    def has_lazy_imports(self) -> bool:
+        return self.version >= (3, 15)
+
     def owner_of(self, path: str) -> str | None:
         """Return a package's key, "python" or "project"."""
         return self.claim_of(path)[0]

@@ -232,6 +232,7 @@ class ImportSystem:
             own
             or may_check_version
             or module.altered
+            or (self.runtime.has_lazy_imports and "__lazy_modules__" in summary.definitions)
             or ((summary.loads_early or summary.imports_folder) and module.owner != STDLIB)
         )
 

@@ -191,6 +191,7 @@ class ModuleFrame(ImportingFrame):
 
     readers: ClassVar[Mapping[type, Reader]] = {
         **READERS,
+        **{kind: statements.unless_lazy(READERS[kind]) for kind in (ast.Import, ast.ImportFrom)},
         ast.Assign: _assign,
         ast.AugAssign: _augmented_assign,
         ast.Raise: _raise,
@@ -210,6 +211,7 @@ class ModuleFrame(ImportingFrame):
 
     def __init__(self, attributes: AttributeLookup, module: Module, space: Namespace, *, exact: bool) -> None:
         super().__init__(attributes, module, space, exact=exact)
+        self.has_lazy_imports = self.runtime.has_lazy_imports
         self.getattr_name: str | None = None  # the argument, while a module's `__getattr__` is evaluated
         self.name_matches = 0  # tests so far that have found that name in a container
         self.awaits_library_load = False  # the module loads a shared library, and that call is still to come

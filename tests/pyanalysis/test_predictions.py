@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from envdoctor.pyanalysis.finder import Runtime
 from tests.environments import brief, write_files
 
 HOOK = "def __getattr__(name):\n    if name in {'moved': 1}:\n        return 1\n    raise AttributeError(name)\n"
@@ -233,3 +234,14 @@ def test_a_name_that_is_packed_into_a_descriptor_may_exist(env, check, name, fai
     env.install("front", "1.0", {"front.py": "from google.protobuf.struct_pb2 import NULL_VALUE"})
     assert bool(env.run("import front").returncode) == fails
     assert brief(check()) == [("missing-name", "error", "front", "protobuf")] * fails
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_lazy_import_fails_only_when_it_is_used(env, check, monkeypatch, lazy):
+    """Python heeds `__lazy_modules__` from 3.15 on."""
+    monkeypatch.setattr(Runtime, "has_lazy_imports", lazy)
+    env.install("core", "2.0", {"core.py": ""})
+    env.install("front", "1.0", {"front.py": "__lazy_modules__ = {'core'}\nfrom core import old"}, requires=["core"])
+    write_files(".", {"train.py": "__lazy_modules__ = ['absent']\nimport front, json\nimport absent"})
+    severities = [finding["severity"] for finding in check("--for", "train.py")]
+    assert severities == (["warning"] if lazy else ["error", "error"])

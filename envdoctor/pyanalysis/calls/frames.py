@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
@@ -182,7 +183,8 @@ class Frame(frames.Frame):
     def fail(self, fault: CallFault, line: int = 0) -> None:
         """Record that the current path raises here. Reading goes on, so that one run finds every fault."""
         word = fault.argument or fault.name.rpartition(".")[2] or fault.module
-        tested = f'"{word}"' in self.text or f"'{word}'" in self.text
+        text = re.sub(r"__lazy_modules__[^\])}]*", "", self.text)
+        tested = f'"{word}"' in text or f"'{word}'" in text
         failure = Failure(self.site(line), replace(fault, caller=self.owner), tested)
         self.failed |= {failure}
         if not self.route.quiet:

@@ -24,7 +24,7 @@ from envdoctor.pyanalysis.containers import DictValue
 from envdoctor.pyanalysis.evaluator.expressions import Verdict, assign, choose, decide
 from envdoctor.pyanalysis.evaluator.frames import Reader
 from envdoctor.pyanalysis.evaluator.signatures import Rejection
-from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, exception_of, read_if
+from envdoctor.pyanalysis.evaluator.statements import LANGUAGE, exception_of, read_if, unless_lazy
 from envdoctor.pyanalysis.modules import Module
 from envdoctor.pyanalysis.syntax import FunctionNode, bindings, bound_by, called_name
 from envdoctor.pyanalysis.values import MISSING, UNKNOWN, Value, is_switch, join, options_of, unknown_from
@@ -181,8 +181,8 @@ class CallFrame(Frame):
         **EXPRESSIONS,
         ast.Assign: _assign,
         ast.AnnAssign: _annotated_assign,
-        ast.Import: _import,
-        ast.ImportFrom: _import_from,
+        ast.Import: unless_lazy(_import),
+        ast.ImportFrom: unless_lazy(_import_from),
         ast.ClassDef: _class,
         ast.FunctionDef: _function,
         ast.AsyncFunctionDef: _function,

@@ -212,6 +212,7 @@ class Walker(Walk):
         frame = scope.frame = self.frame(scope, importer.route.through(importer.site()) if importer else Route())
         frame.caller, frame.shared = importer, scope.rebound
         frame.exposed = exposes_names(scope.text.encode())
+        frame.has_lazy_imports = self.imports.runtime.has_lazy_imports
         frame.read(tree.body)
         ended = frame.live or not self._exits or importer is not None
         return [frame.outcome().failed] if ended else []

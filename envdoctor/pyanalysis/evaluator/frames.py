@@ -80,6 +80,7 @@ class Frame(ABC):
     readers: ClassVar[Mapping[type, Reader]]  # for each kind of statement and expression
     max_rounds = 0  # of a loop that is read round by round. A longer one is read once, with unknown items.
     max_comprehension = 4  # the same: enough for the parts of a version
+    has_lazy_imports = False  # its Python heeds `__lazy_modules__`
     shares_containers = True  # with its callers and callees
     keeps_partial_names = True  # a name that only some paths bind has their value, since the others raise NameError
 

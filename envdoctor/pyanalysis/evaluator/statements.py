@@ -9,12 +9,13 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from envdoctor.pyanalysis.containers import Container, ListValue, elements, lend_items
+from envdoctor.pyanalysis.containers import Container, ListValue, contains, elements, lend_items
 from envdoctor.pyanalysis.evaluator import handlers, operators
 from envdoctor.pyanalysis.evaluator.expressions import EXPRESSIONS, Verdict, assign, choose, decide, for_each, has_items
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch, Frame, Reader, State
+from envdoctor.pyanalysis.finder import absolute_name
 from envdoctor.pyanalysis.modules import Raised
-from envdoctor.pyanalysis.syntax import bindings, called_name
+from envdoctor.pyanalysis.syntax import bindings, bound_by, called_name
 from envdoctor.pyanalysis.values import (
     MISSING,
     OBJECT,
@@ -202,6 +203,29 @@ def _loop(frame: Frame, node: Loop, start: Callable[[], None], *, sure: bool, qu
     frame.weaken(name for name, _ in bindings(node.body) if not sure and frame.is_object(frame.names.get(name)))
     if node.orelse and frame.live:
         frame.fork([Branch(partial(frame.read, node.orelse), frame.condition("no-return", subject)), NOTHING])
+
+
+def unless_lazy(read: Reader) -> Reader:
+    """Make the reader of an import allow for PEP 810: a lazy import runs only when one of its names is used."""
+
+    def read_import(frame: Frame, node: ast.Import | ast.ImportFrom) -> None:
+        if getattr(node, "is_lazy", 0) or (frame.has_lazy_imports and _is_listed_as_lazy(frame, node)):
+            used = frame.condition("feature", f"`{bound_by(node.names[0])}` is used")
+            frame.fork([Branch(partial(read, frame, node), used), NOTHING])
+        else:
+            read(frame, node)
+
+    return read_import
+
+
+def _is_listed_as_lazy(frame: Frame, node: ast.Import | ast.ImportFrom) -> bool:
+    listed = frame.names.get("__lazy_modules__", ())
+    names = [alias.name for alias in node.names]
+    if "*" in names or any(guard.handlers for guard in frame.route.guards):
+        return False
+    if isinstance(node, ast.ImportFrom):
+        names = [absolute_name(frame.module.package, "." * node.level + (node.module or ""))]
+    return any(contains(listed, name) is not False for name in names)
 
 
 def _match(frame: Frame, node: ast.Match) -> None:
