@@ -79,12 +79,14 @@ class AttributeLookup:
         if not package.spec.folders:
             return None
         full, finder = f"{package.name}.{name}", self.resolver.finder
-        if module := self.resolver.modules.get(full):
-            return module
-        if package.finished and name in package.unconditional_names:
+        module = self.resolver.modules.get(full)
+        if module is None and package.finished and name in package.unconditional_names:
             return None
-        if module := self.resolver.load(full, package):
-            return module
+        if module := module or self.resolver.load(full, package):
+            if not module.failure or package is importer:
+                return module
+            space = self.resolver.exact_names(package) if package.finished else package.approximate
+            return None if name in space.names else module  # the package has put a fallback in its place
         path = f"{package.spec.folders[0]}/{name}.py"
         deleted = package.owner in self.runtime.damaged and self.runtime.recorded_size(path) is not None
         foreign = package is importer and finder.foreign_file(name, package.spec.folders)

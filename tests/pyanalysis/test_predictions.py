@@ -102,6 +102,14 @@ def test_an_error_exactly_where_the_import_fails(env, check, core, front):
     assert [(f["severity"], "front" in f["subjects"]) for f in check()] == [("error", True)] * fails
 
 
+@pytest.mark.parametrize("handler", ["pass", "part = None"])
+def test_a_fallback_for_a_submodule_that_fails(env, check, handler):
+    tried = f"try:\n    from . import part\nexcept ImportError:\n    {handler}"
+    env.install("core", "2.0", {"core/__init__.py": tried, "core/part.py": "import absent"})
+    write_files(".", {"train.py": "from core import part"})
+    assert len(check("--for", "train.py")) == env.run("import train").returncode == (handler == "pass")
+
+
 def test_a_pin_a_name_and_their_victims_are_one_finding(env, check):
     env.install("core", "2.0", {"core.py": ""})
     env.install("front", "1.0", {"front.py": "from core import old"}, requires=["core<2"])
