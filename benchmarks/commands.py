@@ -4,6 +4,7 @@ python benchmarks/commands.py SMALL LARGE [envdoctor.pyz]
 
 SMALL and LARGE are healthy environments with NumPy, of this Python's version. Each cell is the median in seconds, on
 the small one and on the large one. The API and the magic are timed from before `import envdoctor`.
+Let no installer run meanwhile: a new hard link to one of their files makes the doctor's cache stale.
 """
 
 import os

@@ -82,7 +82,7 @@ def check(
     snapshot = _this_interpreter(chosen, imports, smoke, found.rules)
     machines = (WantedMachine("", driver and str(driver), gpu),) if driver or gpu else ()
     settings = replace(found, machines=machines, require_gpu=require_gpu or found.require_gpu)
-    return Result(check_snapshot(snapshot, settings))
+    return Result(check_snapshot(snapshot, settings, cache=True))
 
 
 def explain(failure: BaseException | str | None = None) -> Result:

@@ -71,7 +71,7 @@ def _check(argv: list[str], args: argparse.Namespace) -> tuple[Report | None, Se
         snapshot = _examine(argv[0], command, args, here.rules)
         # A shell script may activate another environment, so its success says nothing of this one.
         sure = is_here(args.env, snapshot) if args.env else bool(command and command.python)
-        return check_snapshot(snapshot, here), replace(here, remember=here.remember and sure)
+        return check_snapshot(snapshot, here, cache=True), replace(here, remember=here.remember and sure)
     except Exception as error:
         if args.env or args.fail_on:
             raise

@@ -43,6 +43,11 @@ def test_from_a_script_it_judges_what_that_imports(inside):
     assert inside(code).stdout == "True False\n"
 
 
+def test_a_repeated_check_loads_no_engine(inside):
+    code = START + "import sys\nprint(envdoctor.check().ok, 'envdoctor.engine.evaluate' in sys.modules)"
+    assert [inside(code, as_script=False).stdout for _ in range(2)] == ["False True\n", "False False\n"]
+
+
 def test_it_raises_before_the_import_would(inside):
     done = inside(START + "envdoctor.check().raise_for_errors()\nimport front")
     assert "BrokenEnvironmentError" in done.stderr
