@@ -201,4 +201,7 @@ def _is_final(result: FixResult) -> bool:
 def _outcome(result: FixResult) -> str:
     if result.failure:
         return f"it installs, and the command fails with {result.failure}"
-    return [*(finding.message for finding in result.remaining), *result.notes, "no set of versions works"][0]
+    for finding in result.remaining:
+        errors = [one.text for one in finding.evidence if finding.rule == "build-failed" and one.label == "build"]
+        return ": ".join([finding.message, *errors[:1]])
+    return [*result.notes, "no set of versions works"][0]

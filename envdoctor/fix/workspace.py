@@ -11,7 +11,7 @@ from envdoctor.fix.resolve.installers import MAX_SECONDS, local_path
 from envdoctor.fix.resolve.managers import Managers
 from envdoctor.fix.resolve.resolver import Changes
 from envdoctor.fix.resolve.wanted import Wanted
-from envdoctor.fix.sandbox.builds import Builds
+from envdoctor.fix.sandbox.builds import Builds, as_if_built_in_place
 from envdoctor.fix.sandbox.layers import Layer, Layers
 from envdoctor.fix.sandbox.sandbox import Sandbox
 from envdoctor.fix.search.trials import Trials
@@ -91,4 +91,10 @@ class Workspace:
         return Application(changes, steps, written, replaced, self._listing, self.layers.relative(built))
 
     def _unpack(self, changes: Sequence[PackageChange], prefix: str) -> Layer:
-        return self._builds.collect(partial(self.installer.unpack, self.python, changes, prefix), prefix)
+        built = self._builds.collect(partial(self.installer.unpack, self.python, changes, prefix), prefix)
+        for change in (one for one in changes if one.name in self.installer.not_editable):
+            built = {
+                **built,
+                **as_if_built_in_place(prefix, local_path(self.installer.addresses[change.name].url) or ""),
+            }
+        return built

@@ -146,7 +146,7 @@ def test_a_requirements_file_that_contradicts_itself_gives_way_to_the_projects_m
 def test_no_version_is_tried_for_a_module_that_no_package_has(env, doctor, index):
     for version in ("1.0", "2.0", "3.0"):
         index.publish("tqdm", version)
-    write_files(".", {"run.sh": "python -c 'import tqdm; import own_secret'"})
+    write_files(".", {"run.sh": "python -c 'import tqdm; import mine._core'", "mine/__init__.py": ""})
     result = doctor("fix", env, "--format", "json", "--", "sh", "run.sh").json()
     assert result["attempts"] == 1
     assert "With tqdm 3.0 it gets further, and fails with ModuleNotFoundError" in result["notes"][0]
@@ -188,6 +188,15 @@ def test_the_project_is_installed_and_built_without_changing_its_files(new, env,
     assert before.items() <= contents(".").items()
     assert doctor("fix", env, "--undo", "--yes").status == 0
     assert contents(".") == before
+
+
+def test_a_backend_that_builds_no_editable_still_gets_its_extensions_into_the_source(new):
+    backend = BACKEND.replace("build_editable", "build_wheel").replace("src/mine", "mine")
+    backend = backend.replace('"mine.pth": os.path.abspath("src")', 'target: open(target, "rb").read()')
+    files = {"pyproject.toml": "[build-system]" + PYPROJECT.partition("[build-system]")[2].replace("    ", "")}
+    files |= {"backend.py": backend, "mine/__init__.py": "", "mine/_core.c": CORE, "train.py": "import mine._core"}
+    write_files(".", files)
+    assert (new("--yes", *RUN)["status"], runs("train.py")) == (0, True)
 
 
 @pytest.mark.parametrize(

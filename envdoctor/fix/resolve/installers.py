@@ -84,6 +84,7 @@ class Installer(ABC):
         self.build_tools: str | None = None  # a folder of packages
         self.unisolated: set[str] = set()  # the packages that are built with those, not in a fresh environment
         self.addresses: dict[str, Address] = {}  # by package, as written
+        self.not_editable: set[str] = set()  # folders that were to be, but whose build tool cannot do that
         self._identified: dict[str, Found] = {}  # the same packages, as first seen
         self._found: dict[tuple[str, str | None, str | None, bool], Found] = {}  # by name, version, index and source
         if sources.files:
@@ -169,9 +170,13 @@ class Installer(ABC):
         try:
             ((name, found),) = self._look_up(python, [Move("", url=shown)], ()).items()
         except InstallerError as error:
-            raise InstallerError(f"{named} cannot be installed: {error}", error.output, named) from None
+            if not (address.editable and "no attribute 'build_editable'" in error.output):
+                raise InstallerError(f"{named} cannot be installed: {error}", error.output, named) from None
+            move = self.identify(python, replace(address, editable=False))  # setuptools before 64, as on Python 3.6
+            self.not_editable.add(move.name)
+            return move
         finally:
-            del self.addresses[""]
+            self.addresses.pop("", None)
         if address.name not in (None, name):
             raise InstallerError(f"{named} holds {name}, not {address.name}")
         self.addresses[name], self._identified[name] = address, found

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from envdoctor.fix import trees
 from envdoctor.fix.records import records_in
+from envdoctor.fix.resolve.releases import site_under
 from envdoctor.fix.sandbox.isolation import isolate
 from envdoctor.fix.sandbox.launch import Isolation
 from envdoctor.fix.sandbox.layers import Layer
@@ -21,6 +22,14 @@ from envdoctor.util.child import Finished, run_child
 
 _IMPORTED = (".py", ".so", ".pyd", ".dylib", ".dll")
 _INTERMEDIATE = {"build", ".eggs", ".git", "target"}
+
+
+def as_if_built_in_place(prefix: str, folder: str) -> Layer:
+    """Return the extensions that were installed under `prefix`, at their places in the source, which may hide them."""
+    site = site_under(prefix)
+    built = (path for path in site.rglob("*") if path.suffix in (".so", ".pyd"))
+    places = {Path(folder).resolve() / path.relative_to(site): path for path in built}
+    return {str(place): str(path) for place, path in places.items() if place.parent.is_dir() and not place.exists()}
 
 
 class Builds:

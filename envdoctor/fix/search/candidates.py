@@ -52,14 +52,12 @@ class Candidates:
     def may_guess(self) -> bool:
         """Whether other versions could help. They do not if the cause is a driver, a variable or a missing file."""
         finding = self._diagnosis.finding
-        if finding is None:
-            return True
+        if finding is None or self._diagnosis.is_own_import:
+            return not self._diagnosis.is_own_import
         first = next(iter(self._options), ())
         names = [name for name in finding.subjects if name not in (PROJECT, "python")]
         if first is None or not all(map(is_package, names)):
             return False
-        if finding.rule == "missing-module" and not any(map(self._snapshot.has, names)):
-            return False  # the project itself imports what no installed package has, in any version
         of_files = any(move.verb in ("reinstall", "remove") or move.index for move in first)
         return not self._diagnosis.certain or (not of_files and all(map(self._snapshot.has, names)))
 

@@ -32,6 +32,7 @@ class Diagnosis:
     suspects: tuple[str, ...]  # installed packages, the likeliest first
     certain: bool = True  # a check found it. What a log suggests may be wrong
     missing: Missing | None = None
+    is_own_import: bool = False  # the project's code imports a module that no version of an installed package has
 
 
 def diagnosis_of_finding(finding: Finding, snapshot: Snapshot) -> Diagnosis:
@@ -57,7 +58,10 @@ def diagnosis_of(explained: Report, snapshot: Snapshot) -> Diagnosis:
     indirect = {name for package in used for name in package.all_dependencies - {package.key}}
     names += [package.key for package in used if package.key not in indirect]
     suspects = unique(name for name in names if snapshot.has(name) and name != "python")
-    return Diagnosis(snapshot, finding, suspects, False, missing)
+    last = next((failure for failure in reversed(log.failures) if not failure.handled), None)
+    involved = map(snapshot.package, (*owners.in_stack(last.frames if last else ()), *names[: bool(missing)]))
+    is_own = last is not None and last.kind == "ModuleNotFoundError" and all(not p or p.editable for p in involved)
+    return Diagnosis(snapshot, finding, suspects, False, missing, is_own)
 
 
 def _defining(message: str, snapshot: Snapshot) -> list[str]:
