@@ -245,6 +245,6 @@ def test_a_library_that_is_too_large_even_for_the_doctor_to_map(env):
     env.install("torch", "2.8.0", {"torch/__init__.py": "", path: header + load})
     os.truncate(env.site / path, size)
     argv = ["sh", "-c", 'ulimit -v 1000000; exec "$@"', "sh", sys.executable, "-m", "envdoctor", "check", str(env)]
-    assert "take 2048 MiB of address space" in " ".join(
+    assert "alone take 2048 MiB of address space" in " ".join(
         subprocess.run(argv, capture_output=True, text=True).stdout.split()
     )

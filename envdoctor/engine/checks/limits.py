@@ -15,6 +15,7 @@ from envdoctor.model.variables import Limits
 MIB = 1 << 20
 DOCKER_SHM = 64 * MIB
 SMALL_SHM = 256 * MIB  # two workers hold four batches, and 128 images of 224 by 224 are 74 MiB
+LEAST_ROOM = 64 * MIB  # importing JAX, the smallest of them, takes 79 of private memory
 WORKING_ROOM = 1280 * MIB  # beside its libraries; importing TensorFlow takes nearly that
 THREAD_ROOM = 72 * MIB  # a stack and an arena of malloc, for each CPU
 ENOUGH_LOCKED = 1024 * MIB
@@ -61,8 +62,8 @@ def address_space(snapshot: Snapshot) -> Iterator[Finding]:
     label, limit = snapshot.label(largest.package), limits.address_space
     on_gpu = any(build.accelerator in ("cuda", "rocm") for build in snapshot.builds)
     gpu_memory = sum(one.memory_mib or 0 for one in snapshot.gpu.devices or () if on_gpu and not one.hidden) * MIB
-    if largest.size > limit and largest.certain:
-        message = f"{label} cannot be imported: its libraries take {largest.size // MIB} MiB of address space."
+    if fails := largest.size + LEAST_ROOM > limit and largest.certain:
+        message = f"{label} cannot be imported: its libraries alone take {largest.size // MIB} MiB of address space."
     elif largest.size + WORKING_ROOM + THREAD_ROOM * (snapshot.system.cpu_count or 1) + gpu_memory > limit:
         users = "its threads and CUDA" if gpu_memory else "its threads"
         message = f"{label} can run out of address space: its libraries take {largest.size // MIB} MiB, before {users}."
@@ -70,7 +71,7 @@ def address_space(snapshot: Snapshot) -> Iterator[Finding]:
         return
     yield Finding(
         "low-limit",
-        "error" if largest.size > limit and largest.certain else "warning",
+        "error" if fails else "warning",
         ("ulimit",),
         message,
         evidence=(Evidence("limit", f"ulimit -v is {limit // 1024} ({limit // MIB} MiB)"),),

@@ -75,6 +75,7 @@ def _tools(search: Search, kinds: set[str]) -> Iterator[Tool]:
     yield from map(search.compiler, search.versioned_compilers() if "extension" in kinds else ())
     yield search.program("ninja")
     yield from users.python_header(search)
+    yield from users.own_headers(search)
     yield from users.cpp_libraries(search)
     if kinds & {"triton", "inductor"}:
         yield from users.triton_tools(search)

@@ -24,6 +24,11 @@ _PRECOMPILE = "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS"
 MAX_SOURCES = 20
 _SOURCE = re.compile(r"\.(cu|cpp|cc|cxx)$")
 _TRITON_LIBDEVICE = "TRITON_LIBDEVICE_PATH"
+# A file that shows the layout, the folder of headers, and one of them.
+_OWN_HEADERS = {
+    "torch": ("lib/libtorch_cpu.so", "include", "c10/macros/Macros.h"),
+    "triton": ("backends/nvidia/driver.c", "backends/nvidia/include", "cuda.h"),
+}
 _LIBDEVICE = "nvvm/libdevice/libdevice.10.bc"
 
 
@@ -37,6 +42,17 @@ def python_header(search: Search) -> Iterator[Tool]:
         path = search.first(f"{folder}/Python.h" for folder in (*(f"{base}/include/{one}" for one in names), *extra))
         if path or search.unknown.isdisjoint(("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")):
             yield Tool("Python.h", path, f"{base}/include/python{version}")
+
+
+def own_headers(search: Search) -> Iterator[Tool]:
+    """Yield a header each of torch and of Triton, which those who slim an image often delete."""
+    others = (f"{search.prefix}/include", *search.include_folders(), *search.folders("C_INCLUDE_PATH"))
+    for package, (beside, folder, name) in _OWN_HEADERS.items():
+        home = search.site_of(package)
+        if home and search.first([f"{home}/{beside}"]) and "CPATH" not in search.unknown:
+            yield Tool(
+                f"{package}:include", search.first(f"{one}/{name}" for one in (f"{home}/{folder}", *others)), name
+            )
 
 
 def torch_builder(search: Search) -> TorchBuilder | None:

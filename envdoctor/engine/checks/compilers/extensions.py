@@ -60,11 +60,14 @@ def _host_faults(snapshot: Snapshot, toolchain: Toolchain, need: Need, builder: 
     if builder != "setup.py":  # that builds without ninja, only more slowly
         yield from host.ninja_faults(snapshot, toolchain, who, _NO_NINJA.get(builder, _NO_NINJA["torch"]))
     tool = host.chosen_compiler(toolchain, "CXX", ("c++", "g++") if builder == "setup.py" else ("c++",))
-    yield from host.compiler_faults(snapshot, who, tool, "c++: not found", cpp=True, by_shell=True)
+    yield from host.compiler_faults(
+        snapshot, who, tool, f"{(tool and tool.asked) or 'c++'}: not found", cpp=True, by_shell=True
+    )
     if builder == "flashinfer":
         return
     headers = (*headers_of(need, "cpp"), *headers_of(need, "cuda"))
     with_headers = any(name.startswith(("torch/", "ATen/")) for name in headers) or builder == "deepspeed"
+    yield from host.own_header_faults(toolchain, who, "torch") if with_headers else ()
     streams = "iostream" in headers or builder == "deepspeed"
     if (with_headers or streams) and builder != "setup.py" and not need.argument("extra_ldflags"):
         yield from host.library_faults(snapshot, toolchain, who, tool, streams=streams)

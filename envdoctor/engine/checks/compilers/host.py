@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from envdoctor.data.compilers import compiler_table
 from envdoctor.engine.checks.compilers import cures
 from envdoctor.engine.checks.compilers.faults import Fault, fault
-from envdoctor.model.fixes import Fix, Install, SetVariable
+from envdoctor.model.fixes import Fix, Install, Reinstall, SetVariable
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.toolchain import Tool, Toolchain
 from envdoctor.specs.versions import numbers
@@ -107,6 +107,13 @@ def python_header_faults(snapshot: Snapshot, toolchain: Toolchain, who: str) -> 
         message = f"{who} needs Python's headers, and {header.asked or 'this Python'} has no Python.h"
         error = "fatal error: Python.h: No such file or directory"
         yield fault("missing-build-tool", ("python", "compiler"), message, error, cures.python_header_cure(snapshot))
+
+
+def own_header_faults(toolchain: Toolchain, who: str, package: str) -> Iterator[Fault]:
+    if (header := toolchain.tool(f"{package}:include")) and not header.path:
+        message, error = f"{who} needs the headers of {package}, which are gone", f"{header.asked}: No such file"
+        fix = Fix(f"Install {package} again, and keep its `include` folder.", (Reinstall(package),))
+        yield fault("missing-build-tool", (package, "compiler"), message, error, fix)
 
 
 def ninja_faults(snapshot: Snapshot, toolchain: Toolchain, who: str, error: str) -> Iterator[Fault]:

@@ -143,7 +143,8 @@ def _cpu_faults(snapshot: Snapshot, toolchain: Toolchain) -> Iterator[Fault]:
         fix = Fix("Install clang's OpenMP (libomp-dev on Debian, llvm-openmp on conda-forge), or point CXX at g++.")
         message = f"torch.compile uses OpenMP, and {tool.path} has no omp.h"
         yield fault("missing-compiler", ("compiler", "openmp", "CXX"), message, "'omp.h' file not found", fix)
-    missing = host.python_header_faults(snapshot, toolchain, "torch.compile")
+    missing = [*host.python_header_faults(snapshot, toolchain, "torch.compile")]
+    missing += host.own_header_faults(toolchain, "torch.compile", "torch")
     yield from beside(toolchain.cache("inductor"), missing)
     yield from host.setuptools_faults(snapshot, "torch.compile")
 
@@ -190,6 +191,7 @@ def _triton_faults(snapshot: Snapshot, toolchain: Toolchain, *, by_torch: bool) 
     if torch is None or torch.build.accelerator == "cuda":
         yield from _ptxas_faults(snapshot, toolchain, cuda.capabilities(snapshot), by_torch=by_torch)
         yield from _libcuda_faults(snapshot, toolchain)
+        yield from host.own_header_faults(toolchain, who, "triton")
         if (libdevice := toolchain.tool("triton:libdevice")) and not libdevice.path:  # it is hashed for every kernel
             subjects, fix = _own_tool(libdevice)
             message = "Triton's libdevice.10.bc is missing"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from envdoctor.engine.frameworks.jax import cuda_plugins
 from envdoctor.model.findings import PROJECT, Finding
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.subjects import is_package
@@ -14,6 +15,7 @@ def concerns_program(finding: Finding, snapshot: Snapshot) -> bool:
     if finding.modules or (PROJECT in (*finding.subjects, *finding.affects) and not finding.declared):
         return True  # it was found by following the program
     imported = {*snapshot.imports.used, PROJECT}
+    imported.update(cuda_plugins(snapshot) if "jax" in imported else ())  # JAX finds them by their entry points
     if finding.unmet:
         return any(one.required_by in imported or not snapshot.has(one.required_by) for one in finding.unmet)
     # Packages named python and cuda-toolkit exist, but those subjects mean more than the package.

@@ -305,6 +305,15 @@ def test_tritons_ptxas(machine):
     assert machine.check(KERNEL, *H100) == [("missing-build-tool", "error", "triton")]
 
 
+def test_headers_that_were_deleted_from_torch(machine):
+    machine.install_torch(None)
+    write_files(machine.env.site, {"torch/lib/libtorch_cpu.so": ""})
+    assert machine.check(COMPILE) == [("missing-build-tool", "error", "torch", "compiler")]
+    assert machine.check(LOAD + "load('ops', ['ops.cpp'])") == []
+    write_files(machine.env.site, {"torch/include/c10/macros/Macros.h": ""})
+    assert machine.check(COMPILE) == []
+
+
 def test_tritons_libdevice(machine):
     write_files(machine.env.site, {"triton/backends/nvidia/compiler.py": "'libdevice.10.bc'"})
     assert machine.check(KERNEL, *H100) == [("missing-build-tool", "error", "triton")]

@@ -163,6 +163,14 @@ def test_a_wheel_that_torch_is_linked_with_is_named_with_its_pin(env, machine, c
     assert "nvidia-cufft==12.0.0.61.*" in finding["fix"]["commands"][-1]
 
 
+def test_what_is_wrong_with_jaxs_plugin_concerns_a_program_that_imports_jax(env, machine, check_program):
+    env.install("jax", "0.11.2", {"jax/__init__.py": "import jaxlib"}, requires=["jaxlib"])
+    env.install("jaxlib", "0.11.2", {"jaxlib/__init__.py": ""})
+    env.install("jax-cuda13-plugin", "0.10.2", {"jax_cuda13_plugin/__init__.py": ""})
+    assert brief(check_program("import jax")) == [("jax-versions", "error", "jax-cuda13-plugin", "jaxlib")]
+    assert check_program("import json") == []
+
+
 def test_a_gpu_that_is_hidden_from_numba(env, machine, check_program):
     env.install("numba", "0.62.0", {"numba/__init__.py": "", "numba/cuda.py": "def to_device(x): pass"})
     env.install("numba-cuda", "0.30.4", {"numba_cuda.py": ""})
