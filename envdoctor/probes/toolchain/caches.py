@@ -55,7 +55,7 @@ def probe_numba_cache(search: Search, source: str) -> BuildCache | None:
 def probe_folder(search: Search, name: str, path: str, via: str | None = None) -> BuildCache:
     nearest = nearest_existing(path)
     entries = _entries(path)
-    warm = (one for one in entries if one.endswith(_COMPILED) or glob.glob("*.so", root_dir=f"{path}/{one}"))
+    warm = (one for one in entries if one.endswith(_COMPILED) or _holds_code(search, name, f"{path}/{one}"))
     locks = [lock for one in ("", *entries) if os.path.isfile(lock := os.path.join(path, one, "lock"))]
     return BuildCache(
         name,
@@ -67,6 +67,12 @@ def probe_folder(search: Search, name: str, path: str, via: str | None = None) -
         tuple(islice(warm, MAX_LISTED)),
         tuple(islice(_unheld(locks), MAX_LISTED)),
     )
+
+
+def _holds_code(search: Search, cache: str, folder: str) -> bool:
+    """Even a torch.compile that fails leaves its test of the CPU, which unlike a kernel is no Python module."""
+    libraries = glob.iglob(glob.escape(folder) + ("/*/*/*.so" if folder.endswith("/triton") else "/*.so"))
+    return any(cache != "inductor" or "PyInit_" in (read_text(search.view, one, 1 << 16) or "") for one in libraries)
 
 
 def _default(search: Search, template: str) -> tuple[str | None, str | None]:

@@ -144,6 +144,14 @@ def test_a_warm_cache_hides_a_missing_compiler(machine):
     assert machine.check(KERNEL) == [("missing-compiler", "warning", "compiler")]
 
 
+def test_what_a_failed_compile_left_is_no_warm_cache(machine):
+    machine.install_torch(None)
+    write_files(machine.env.site, {"torch/lib/libtorch_cpu.so": ""})  # and no headers
+    for library, severity in (("__avx_chk_kernel", "error"), ("PyInit_kernel", "warning")):
+        write_files(machine.root, {"inductor/ab/cab.so": library})
+        assert [one[1] for one in machine.check(COMPILE)] == [severity]
+
+
 def test_the_version_of_the_real_gcc(env):
     env.install("triton", "3.4.0", {"triton/__init__.py": "def jit(f): pass"})
     write_files(".", {"main.py": KERNEL})
