@@ -253,3 +253,10 @@ def test_a_lazy_import_fails_only_when_it_is_used(env, check, monkeypatch, lazy)
     write_files(".", {"train.py": "__lazy_modules__ = ['absent']\nimport front, json\nimport absent"})
     severities = [finding["severity"] for finding in check("--for", "train.py")]
     assert severities == (["warning"] if lazy else ["error", "error"])
+
+
+@pytest.mark.parametrize(("data", "errors"), [(b"\xffkit.sparse\0Tensor\0", 0), (b"\0kit.dense\0Tensor\0", 1)])
+def test_a_class_that_compiled_code_puts_together(env, check, data, errors):
+    env.install("kit", "1.0", {"kit/__init__.py": "", "kit/sparse.py": "", "kit/lib/libkit.so": data})
+    write_files(".", {"train.py": "from kit.sparse import HalfTensor"})
+    assert [finding["rule"] for finding in check("--for", "train.py")].count("missing-name") == errors

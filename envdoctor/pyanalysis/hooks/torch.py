@@ -14,7 +14,7 @@ def may_be_added_from_c(runtime: Runtime, module: Module, name: str) -> bool:
     last_word = re.search(r"(?<=.)[A-Z][a-z]+$", name) if module.parent else None
     if last_word is None:
         return False
-    texts = (b"\0%b\0" % module.name.encode(), b"%b\0" % last_word[0].encode())
+    texts = (b"%b\0" % module.name.encode(), b"%b\0" % last_word[0].encode())  # any byte may come before a string
     return any(_holds_all(runtime, path, texts) for path in runtime.binaries_of(module.owner))
 
 
