@@ -6,6 +6,7 @@ import ast
 import re
 from dataclasses import replace
 
+from envdoctor.data.history import package_history
 from envdoctor.model.files import is_within
 from envdoctor.model.findings import PROJECT
 from envdoctor.model.imports import STDLIB
@@ -16,7 +17,6 @@ from envdoctor.pyanalysis.evaluator.paths import system_constants
 from envdoctor.pyanalysis.finder import any_file_has
 from envdoctor.pyanalysis.hooks import cython, lazy_modules, versions
 from envdoctor.pyanalysis.modules import Export, Module, Namespace, Raised
-from envdoctor.pyanalysis.removals import left_no_trace
 from envdoctor.pyanalysis.resolver import ModuleResolver
 from envdoctor.pyanalysis.scan import search
 from envdoctor.pyanalysis.values import SWITCH, UNKNOWN, Value, stored
@@ -241,7 +241,7 @@ class AttributeLookup:
         own = [module]
         for one in own:  # with the modules whose names it takes
             own += [star for star in one.approximate.stars if star not in own]
-        if any(one.owner != module.owner for one in own) or not left_no_trace(self.resolver, module, name):
+        if any(one.owner != module.owner for one in own) or not _left_no_trace(self.resolver, module, name):
             return False
         imported = {edge.target for one in own for edge in one.edges if edge.target}
         return not any(self._may_lend(one, name, module) for one in imported if one.owner != module.owner)
@@ -289,7 +289,7 @@ class AttributeLookup:
         source = self.resolver.source(module) or b""
         if search.mentions(source, name) and name in self.resolver.vocabulary(module).decorated:
             return None  # decorators such as `@public` add to `__all__`
-        if not module.summary.may_export(name) and search.mentions_all_once(source):
+        if not module.summary.may_export(name) and source.count(b"__all__") == 1:  # no function adds to it
             return False
         space = self.resolver.exact_names(module)
         listed = space.names.get("__all__", UNKNOWN)
@@ -309,3 +309,28 @@ class AttributeLookup:
         if module not in self._string_tables:
             self._string_tables[module] = module.spec.kind == "extension" and cython.has_string_table(view, path)
         return self._string_tables[module] and not any_file_has(view, [path], name.encode() + b"\0")
+
+
+def _left_no_trace(resolver: ModuleResolver, module: Module, name: str) -> bool:
+    """Whether another release defines the name here, and no installed file of the distribution has the word.
+
+    The first shows that it is an ordinary name, not one that is put together at run time as `viridis_r` is.
+    """
+    runtime, owner = resolver.runtime, module.owner or ""
+    version = runtime.version_of(owner) if owner != STDLIB else None
+    if not version or search.may_spell(resolver.source(module) or b"", name):
+        return False
+    files = runtime.files_of(owner)
+
+    def occurs_in(suffix: str) -> bool:
+        texts = (runtime.read(path) for path in files if path.endswith(suffix) and "/tests/" not in path)
+        return any(text is None or search.has_word(text, name) for text in texts)
+
+    if not files or occurs_in(".pyi"):  # that settles most names of compiled code, without loading the history
+        return False
+    history = package_history(owner)
+    known = history.lookup(f"{module.name}.{name}") if history else None
+    if known is None or not known.suggests_absence(version) or occurs_in(".py"):
+        return False
+    # Linkers share the ends of strings, and Cython packs them together, so in a binary any occurrence counts.
+    return not any_file_has(runtime.view, runtime.binaries_of(owner), name.encode())

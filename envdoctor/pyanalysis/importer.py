@@ -14,7 +14,7 @@ from envdoctor.pyanalysis.attributes import AttributeLookup
 from envdoctor.pyanalysis.evaluator.interpreter import BudgetExceeded, Closure
 from envdoctor.pyanalysis.finder import OPAQUE, Finder, Runtime, Spec, absolute_name
 from envdoctor.pyanalysis.forwarding import forwarded_modules
-from envdoctor.pyanalysis.hooks import opencv, protobuf, requests, tensorflow
+from envdoctor.pyanalysis.hooks import aliases, protobuf
 from envdoctor.pyanalysis.linker import Linker
 from envdoctor.pyanalysis.modules import Edge, Module, Namespace, Raised
 from envdoctor.pyanalysis.scan.search import exposes_names
@@ -51,8 +51,8 @@ class ImportSystem:
     def import_module(self, importer: Module, name: str, line: int) -> Module | None:
         """Return the module, or its ancestor that failed, or `None` if we cannot follow. Raises if it is absent."""
         name = absolute_name(importer.package, name) if name.startswith(".") else name
-        if name.startswith(requests.ALIAS):
-            name = requests.real_name(self, importer, name)
+        if name.startswith(aliases.REQUESTS_ALIAS):
+            name = aliases.real_name(self, importer, name)
         if self.runtime.version < (3,) and importer.package and self._find(f"{importer.package}.{name}"):
             name = f"{importer.package}.{name}"  # Python 2 looks beside the importer first
         module = self.modules.get(name)
@@ -75,7 +75,7 @@ class ImportSystem:
         spec = self._find(name)
         if spec is None:
             return None
-        spec = tensorflow.with_keras_folder(self.finder, name, spec)
+        spec = aliases.with_keras_folder(self.finder, name, spec)
         if spec.path:  # a file that nobody owns is in a folder that the project has added to `sys.path`
             owner = self.runtime.owner_of(spec.path) or (PROJECT if self.finder.path != self.runtime.path else None)
         else:
@@ -216,7 +216,7 @@ class ImportSystem:
             self.stack.pop()
         if module.loads_libraries and all(edge.target for edge in module.edges):
             module.edges.append(Edge(None, True))
-        if module.spec.folders and (extension := opencv.same_name_extension(self, module)):
+        if module.spec.folders and (extension := aliases.same_name_extension(self, module)):
             module.edges.append(Edge(extension, True))
 
     def _skip_unparsed(self, module: Module) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import ClassVar, cast
@@ -338,10 +338,7 @@ class ModuleFrame(ImportingFrame):
             return Closure(partial(_parse_function, self.module, node.lineno), self)
         return function
 
-    def note_unfollowed(self, function: Closure) -> None:
-        """The namespace allows for what all of the module's functions do."""
-
-    def note_rebinding(self, node: ast.AST) -> None:
+    def note_unfollowed(self, function: Callable[[], ast.AST]) -> None:
         """The namespace allows for what all of the module's functions do."""
 
     def child(self, caller: Interpreter) -> ModuleFrame:

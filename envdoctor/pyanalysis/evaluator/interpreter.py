@@ -73,7 +73,7 @@ class Closure(Symbol):
         return True
 
     def escape(self) -> Value:
-        self.frame.note_unfollowed(self)
+        self.frame.note_unfollowed(lambda: self.node)
         return self
 
 
@@ -187,18 +187,15 @@ class Interpreter(Frame):
         decorators = map(called_name, node.decorator_list)
         if isinstance(node, ast.FunctionDef) and not self.in_class and set(decorators).issubset(_PLAIN_DECORATORS):
             return Closure(node, self)
-        self.note_rebinding(node)
+        self.note_unfollowed(lambda: node)
         return UNKNOWN
 
     def define_class(self, node: ast.ClassDef) -> Value:
         return UNKNOWN
 
-    def note_unfollowed(self, function: Closure) -> None:
-        self.note_rebinding(function.node)
-
-    def note_rebinding(self, node: ast.AST) -> None:
-        """Allow for the `global` statements of a function that may run unseen."""
-        self.top.shared |= declared(node, ast.Global)
+    def note_unfollowed(self, function: Callable[[], ast.AST]) -> None:
+        """Allow for the `global` statements of a function that may run unseen. Asking for it may parse it."""
+        self.top.shared |= declared(function(), ast.Global)
 
     def call(self, node: ast.Call, receiver: Value, callee: Value, arguments: Arguments) -> Value:
         if isinstance(callee, Closure):

@@ -73,11 +73,6 @@ def may_spell(source: bytes, name: str) -> bool:
     return has_word(source, name) or (mentions(source, name) and bool(re.search(packed, source)))
 
 
-def mentions_all_once(source: bytes) -> bool:
-    """Whether `__all__` occurs only once, so that no function can add to it."""
-    return source.count(b"__all__") == 1
-
-
 def has_main_guard(source: bytes) -> bool:
     return bool(re.search(rb"""(?m)^if +\(?(?:__name__ *==|['"]__main__['"] *==)""", source))
 
@@ -136,10 +131,6 @@ def may_register(source: bytes, module: str) -> bool:
 def path_edits(source: bytes) -> tuple[int, ...]:
     """Return the lines that may add to `sys.path`."""
     return _lines(_EDITS_PATH, source) if b"sys.path" in source or b"addsitedir" in source else ()
-
-
-def imports_by_string(source: bytes, module: str) -> bool:
-    return mentions(source, f'import_module("{module}")')
 
 
 def _lines(pattern: re.Pattern[bytes], source: bytes) -> tuple[int, ...]:
