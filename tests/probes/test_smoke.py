@@ -11,7 +11,7 @@ import pytest
 from envdoctor.data.smoke import smoke_tests
 from envdoctor.model.needs import Argument, Need
 from envdoctor.probes.runs import activity, runner
-from envdoctor.probes.runs.extensions import extension_like
+from envdoctor.probes.runs.smoke import extension_like
 from tests.environments import brief, write_files
 
 TORCH = """

@@ -23,8 +23,7 @@ from envdoctor.model.packages import Package
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.system import Interpreter, PathEntry, System
 from envdoctor.model.variables import Limits
-from envdoctor.probes.variables import machine, probe_variables
-from envdoctor.probes.variables.judging import JUDGES
+from envdoctor.probes.variables import JUDGES, machine, probe_variables
 from envdoctor.targets.local import LocalView
 from tests.environments import write_files
 

@@ -10,6 +10,7 @@ import re
 from dataclasses import replace
 
 from envdoctor.data.frameworks import distributions_of, frameworks
+from envdoctor.engine.accelerators.vendors import vendor_to_build_for
 from envdoctor.engine.frameworks.base import Framework, FrameworkBuild, is_x86
 from envdoctor.engine.frameworks.cupy import CuPy, OnInstalledCuda
 from envdoctor.engine.frameworks.jax import Jax
@@ -17,6 +18,7 @@ from envdoctor.engine.frameworks.onnxruntime import OnnxRuntime
 from envdoctor.engine.frameworks.stated import package_build
 from envdoctor.engine.frameworks.tensorflow import TensorFlow
 from envdoctor.engine.frameworks.torch import Torch
+from envdoctor.model.fixes import Fix
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import numbers
 
@@ -56,6 +58,19 @@ def framework_build(snapshot: Snapshot, framework: str) -> FrameworkBuild | None
     if known.build.accelerator == "cuda":
         known = _with_cudnn(known, snapshot)
     return _with_code(known, snapshot) if known.vendor else known
+
+
+def other_build(known: FrameworkBuild, snapshot: Snapshot, otherwise: str = "") -> Fix:
+    """Return a fix that installs a build that fits. `otherwise` is a sentence, starting with "Or", that is added."""
+    framework, vendor = framework_of(known), vendor_to_build_for(snapshot, known.build.accelerator)
+    renamed = framework.rocm_packages if vendor.NAME == "amd" else None
+    fix = None if renamed else framework.replacement(known, snapshot)
+    if fix is None:
+        wanted = f"a {vendor.PLATFORM} build of {known.framework} that supports this GPU and driver"
+        example = f", such as {renamed}" if renamed and known.vendor is not vendor else ""
+        custom = f"{known.label} is a custom build. Compile, or get from its vendor, {wanted}."
+        fix = Fix(custom if known.custom else f"Install {wanted}{example}.")
+    return replace(fix, summary=f"{fix.summary} {otherwise}".strip())
 
 
 def _with_cudnn(known: FrameworkBuild, snapshot: Snapshot) -> FrameworkBuild:

@@ -6,7 +6,8 @@ import fnmatch
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, partial
+from typing import NamedTuple
 
 from envdoctor.binary.binaries import Unusable
 from envdoctor.binary.formats.elf_symbols import ElfBinary
@@ -23,104 +24,92 @@ from envdoctor.skips import skip
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.text import unique
 
+_Path = tuple[SearchEntry, ...]
+
 
 def late_libraries(context: Context, builds: Mapping[str, Build]) -> dict[str, tuple[LateLibrary, ...]]:
     """Return what each package lacks, by the rows of `tables/late-libraries.toml`."""
     found: dict[str, tuple[LateLibrary, ...]] = {}
-    search = _Search(context)
+    loader, recorded = cache(partial(loader_of, context)), cache(partial(wheel_libraries, context))
     for row in late_loads() if context.system.os == "linux" else ():
         for name in row.package:
             keys = distributions_of(name, builds) if name in frameworks() else []
             files = files_of(context, keys or [name])
-            build = builds.get(keys[0]) if keys else Build(name)
-            if not (files and build) or (keys and build.accelerator != "cuda"):
+            build = builds[keys[0]] if keys else Build(name)
+            if not files or (keys and build.accelerator != "cuda"):
                 continue
             try:
                 if not row.releases or satisfies(files.version, row.releases):
-                    found[files.key] = (*found.get(files.key, ()), *search.missing(row, files, build))
+                    missing = _Search(context, loader(), recorded(), row, files).missing(build)
+                    found[files.key] = (*found.get(files.key, ()), *missing)
             except (UnknownLoader, OSError) as error:
                 skip(f"the libraries that {files.key} opens later were not looked for: {error}")
     return {key: missing for key, missing in found.items() if missing}
 
 
-class _Search:
-    def __init__(self, context: Context) -> None:
-        self._context, self._binaries = context, context.binaries
+class _Search(NamedTuple):
+    context: Context
+    loader: Loader
+    recorded: dict[str, list[str]]
+    row: LateLoad
+    files: PackageFiles
 
-    @cached_property
-    def _loader(self) -> Loader:
-        return loader_of(self._context)
-
-    @cached_property
-    def _recorded(self) -> dict[str, list[str]]:
-        return wheel_libraries(self._context)
-
-    def missing(self, row: LateLoad, files: PackageFiles, build: Build) -> tuple[LateLibrary, ...]:
-        if known := next((one for one in build.libraries or () if row.opens and part_of(one.name) == row.opens), None):
+    def missing(self, build: Build) -> tuple[LateLibrary, ...]:
+        opens = self.row.opens
+        if known := next((one for one in build.libraries or () if opens and part_of(one.name) == opens), None):
             paths = [known.path] if known.reachable and known.path else []  # if it is not, that is reported already
-            results = [self._below(row, files, path, (), set()) for path in paths]
+            results = [self._below(path, (), set()) for path in paths]
         else:
-            results = [self._from(row, files, build, path) for path in _matching(files, row.files)]
+            results = [self._from(build, path) for path in _matching(self.files, self.row.files)]
         # Of several builds, the one that lacks least is the one to speak of; among equals, the newest.
         return min(map(unique, reversed(results)), key=len, default=())
 
-    def _from(self, row: LateLoad, files: PackageFiles, build: Build, path: str) -> Iterator[LateLibrary]:
-        binary, loader = self._binaries.get_elf(path), self._loader
+    def _from(self, build: Build, path: str) -> Iterator[LateLibrary]:
+        binary, loader = self.context.binaries.get_elf(path), self.loader
         if binary is None:
             return
-        if row.opens:
-            names = [name for name in binary.needed if part_of(name) == row.opens]
+        if self.row.opens:
+            names = [name for name in binary.needed if part_of(name) == self.row.opens]
             if not names and not build.cuda:
-                names = _names_in(files, path, f"lib{row.opens}.so")[:1]
-            elif not names and files.key != "torch":  # an old torch has these libraries linked in
-                names = list(filter(None, [library_name(row.opens, build.cuda or "", build.cudnn, windows=False)]))
-        elif row.linked:
-            names = [name for name in binary.needed if re.match(row.linked, name)]
+                names = _names_in(self.files, path, f"lib{self.row.opens}.so")[:1]
+            elif not names and self.files.key != "torch":  # an old torch has these libraries linked in
+                names = list(filter(None, [library_name(self.row.opens, build.cuda or "", build.cudnn, windows=False)]))
+        elif self.row.linked:
+            names = [name for name in binary.needed if re.match(self.row.linked, name)]
         else:
-            names = _parts(row, files, path, binary)
+            names = _parts(self.row, self.files, path, binary)
         inherited = loader.inherited(binary, path, loader.inherited(loader.program, loader.program_path, ()))
         seen: set[str] = set()
         for name in names:
-            yield from self._open(row, files, name, binary, path, inherited, seen)
+            yield from self._open(name, binary, path, inherited, seen)
 
-    def _open(
-        self,
-        row: LateLoad,
-        files: PackageFiles,
-        name: str,
-        binary: ElfBinary,
-        path: str,
-        inherited: tuple[SearchEntry, ...],
-        seen: set[str],
-    ) -> Iterator[LateLibrary]:
+    def _open(self, name: str, binary: ElfBinary, path: str, inherited: _Path, seen: set[str]) -> Iterator[LateLibrary]:
         if name in seen or has_trait(name, "driver") or has_trait(name, "runtime"):
             return
         seen.add(name)
-        searched = next(self._loader.search(name, binary, path, inherited), None)
-        recorded = self._recorded.get(name, [])
-        wheels = [one for one in recorded if self._binaries.open(one)]
-        toolkits = [] if searched else toolkit_copies(self._context, [name])
+        searched = next(self.loader.search(name, binary, path, inherited), None)
+        recorded = self.recorded.get(name, [])
+        wheels = [one for one in recorded if self.context.binaries.open(one)]
+        toolkits = [] if searched else toolkit_copies(self.context, [name])
         beside = f"{posixpath.dirname(path)}/{name}"
-        places = [*([searched.path] if searched else []), *([beside] if self._binaries.open(beside) else [])]
-        places += [*(wheels if "wheels" in row.finds else []), *(toolkits if "toolkits" in row.finds else [])]
-        file = self._binaries.open(places[0]) if places else None
+        places = [*([searched.path] if searched else []), *([beside] if self.context.binaries.open(beside) else [])]
+        places += [*(wheels if "wheels" in self.row.finds else []), *(toolkits if "toolkits" in self.row.finds else [])]
+        file = self.context.binaries.open(places[0]) if places else None
         if file is not None and not (isinstance(file, Unusable) and file.damage):
-            yield from self._below(row, files, places[0], inherited, seen)
+            yield from self._below(places[0], inherited, seen)
             return
         copy = next(iter((*places, *wheels, *toolkits)), None)
-        owner = self._context.inventory.owner(copy or next(iter(recorded), ""))
+        owner = self.context.inventory.owner(copy or next(iter(recorded), ""))
         damage = file.damage if isinstance(file, Unusable) else None
-        yield LateLibrary(name, row.use, path, copy, owner.key if owner else None, damage, row.optional)
+        yield LateLibrary(name, self.row.use, path, copy, owner.key if owner else None, damage, self.row.optional)
 
-    def _below(
-        self, row: LateLoad, files: PackageFiles, path: str, from_parents: tuple[SearchEntry, ...], seen: set[str]
-    ) -> Iterator[LateLibrary]:
+    def _below(self, path: str, from_parents: _Path, seen: set[str]) -> Iterator[LateLibrary]:
         """Yield what a library that is found lacks in turn."""
-        if binary := self._binaries.get_elf(path):
-            inherited = self._loader.inherited(binary, path, from_parents)
-            is_main = row.opens is not None and part_of(binary.name or "") == row.opens
-            for name in (*binary.needed, *(_parts(row, files, path, binary) if is_main else ())):
-                yield from self._open(row, files, name, binary, path, inherited, seen)
+        if binary := self.context.binaries.get_elf(path):
+            inherited = self.loader.inherited(binary, path, from_parents)
+            is_main = self.row.opens is not None and part_of(binary.name or "") == self.row.opens
+            for name in (*binary.needed, *(_parts(self.row, self.files, path, binary) if is_main else ())):
+                yield from self._open(name, binary, path, inherited, seen)
 
 
 def _parts(row: LateLoad, files: PackageFiles, path: str, binary: ElfBinary) -> list[str]:

@@ -42,7 +42,8 @@ def toolkit_folders(context: Context) -> list[str]:
     usual = [f"/usr/local/{name}" for name in sorted(entries(view, "/usr/local")) if name.startswith("cuda")]
     if context.system.os == "windows":
         usual = [f"{_WINDOWS_TOOLKITS}/{name}" for name in sorted(entries(view, _WINDOWS_TOOLKITS))]
-    folders = [*_named_homes(context), *usual, "/opt/cuda"]
+    named = (context.machine.variables.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH"))
+    folders = [*(value.replace("\\", "/").rstrip("/") for value in named if value), *usual, "/opt/cuda"]
     return [folder for folder in dict.fromkeys(folders) if kind_of(view, folder) == "dir"]
 
 
@@ -52,11 +53,6 @@ def cudnn_version(context: Context, path: str) -> str | None:
         return named[1]
     owners = [installation.package for installation in context.inventory.claimants(path)]
     return owners[0].version if len(owners) == 1 and "cudnn" in owners[0].name else None
-
-
-def _named_homes(context: Context) -> list[str]:
-    values = (context.machine.variables.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH"))
-    return [value.replace("\\", "/").rstrip("/") for value in values if value]
 
 
 def _from_packages(context: Context) -> Iterator[CudaPart]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -11,7 +9,7 @@ from contextlib import ExitStack
 from envdoctor.data.compile_caches import fresh_compile_caches
 from envdoctor.model.needs import Need
 from envdoctor.model.toolchain import BuildCache, Toolchain
-from envdoctor.probes.toolchain.caches import ROOM
+from envdoctor.probes.toolchain.caches import ROOM, folder_fault
 from envdoctor.util.folders import nearest_existing
 
 _VARIABLES = {"inductor": "TORCHINDUCTOR_CACHE_DIR", "triton": "TRITON_CACHE_DIR", "extension": "TORCH_EXTENSIONS_DIR"}
@@ -35,16 +33,10 @@ def with_fresh_caches(
     for name, cache in real.items():
         if cache.path is None:  # the library cannot even name it
             del fresh[name]
-        elif cache.fault or (cache.free_bytes or 0) < ROOM or _is_noexec(folder):
+        elif cache.fault or (cache.free_bytes or 0) < ROOM or folder_fault(folder) == "noexec":
             try:
                 beside = tempfile.TemporaryDirectory(prefix="envdoctor-", dir=nearest_existing(cache.path))
                 fresh[name] = cleanup.enter_context(beside)
             except OSError:  # the library will fail there too, and say so in its own words
                 fresh[name] = cache.path
     return fresh
-
-
-def _is_noexec(folder: str) -> bool:
-    if sys.platform != "linux":
-        return False
-    return bool(os.statvfs(folder).f_flag & os.ST_NOEXEC)

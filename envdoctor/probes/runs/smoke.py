@@ -9,8 +9,9 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from envdoctor.data.compilers import compiles_cpp, compiles_cuda, headers_of, is_python_module
 from envdoctor.data.needs import needs_of
 from envdoctor.data.smoke import SmokeTest, smoke_tests
 from envdoctor.model.import_tests import FailedImport, LogReader, Role, SmokeResult
@@ -18,7 +19,6 @@ from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.probes.program_variables import ProgramVariables
 from envdoctor.probes.runs.caches import real_caches, with_fresh_caches
-from envdoctor.probes.runs.extensions import extension_like
 from envdoctor.probes.runs.jobs import Job, Step
 from envdoctor.probes.runs.runner import MAX_WORKERS, Result, Runner
 from envdoctor.skips import skip
@@ -40,6 +40,10 @@ _MAX_COMPLAINT = 400
 _RUN = """import runpy, sys; sys.argv = {!a}; total = runpy.run_path(sys.argv[0], run_name="__main__").get("total", 12)
 if float(total) != 12: raise ArithmeticError("computed %s in place of 12" % total)"""
 _OUT_OF_MEMORY = re.compile(r"(?i)out.?of.?memory|ALLOC_FAILED|RESOURCE_EXHAUSTED|busy or unavailable|signal SIGKILL")
+# The headers that torch, Python and the toolkit supply. Others may lie in folders that the program adds.
+_SUPPLIED = re.compile(r"(torch|ATen|c10|pybind11|cub|thrust)/[\w/]+\.(h|cuh)|(Python|cu(da|blas|sparse|rand)\w*)\.h")
+_FLAGS = ("extra_cuda_cflags", "extra_ldflags", "extra_include_paths")
+_SETUP_FLAGS = ("extra_compile_args", "include_dirs", "library_dirs", "extra_link_args")
 
 
 class _Chosen(NamedTuple):
@@ -120,6 +124,24 @@ def _choose(
                 seen.add((device, like))
                 when = doubt or unlike or when or _unless_cached(need, snapshot)
                 yield _Chosen(test, replace(base, device=device, need=need, when=when), like)
+
+
+def extension_like(need: Need) -> tuple[dict[str, Any], str | None]:
+    """Return what the test takes from the program's own extension, and a condition if it may fail where that works."""
+    cuda = compiles_cuda(need)
+    cpp, cu = (list(filter(_SUPPLIED.fullmatch, headers_of(need, language))) for language in ("cpp", "cuda"))
+    given = [one for name in (*_FLAGS, *_SETUP_FLAGS) if (one := need.argument(name))]
+    flags = {one.name: [value for value in one.values if value != "None"] for one in given if one.exact and one.always}
+    like = {
+        "setup": need.constant("builder") == "setup.py",
+        "module": is_python_module(need),
+        "cuda": cuda is not False,
+        "cpp": compiles_cpp(need),
+        "headers": {"cpp": cpp, "cu": cu},
+        "flags": flags,
+    }
+    when = "it has CUDA sources" if cuda is None else None
+    return like, when or ("the program's own flags do not help" if len(flags) < len(given) else None)
 
 
 def _unless_cached(need: Need, snapshot: Snapshot) -> str | None:

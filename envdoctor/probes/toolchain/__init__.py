@@ -87,9 +87,8 @@ def _tools(search: Search, kinds: set[str]) -> Iterator[Tool]:
 
 def _caches(search: Search, needs: Sequence[Need]) -> Iterator[BuildCache]:
     names = (name for need in needs for name in need.values("build_cache") or _CACHES.get(need.kind, ()))
-    caches = list(
-        filter(None, (probe_cache(search, name) for name in dict.fromkeys(names) if name in compiler_table("caches")))
-    )
+    known = (name for name in dict.fromkeys(names) if name in compiler_table("caches"))
+    caches = [cache for name in known if (cache := probe_cache(search, name))]
     for folder in dict.fromkeys(filter(None, (need.constant("build_directory") for need in needs))):
         caches.append(probe_folder(search, folder, search.absolute(folder)))
     sources = (cached_source(search.snapshot, need) for need in needs if need.kind == "numba-cache")

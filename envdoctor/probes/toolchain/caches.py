@@ -48,7 +48,7 @@ def probe_numba_cache(search: Search, source: str) -> BuildCache | None:
     if cache is None:
         return None
     others = (f"{os.path.dirname(source)}/__pycache__", _default(search, "{cache}/numba")[0] or "/")
-    faults = (cache.fault, *(_fault(nearest_existing(folder)) for folder in others))
+    faults = (cache.fault, *(folder_fault(nearest_existing(folder)) for folder in others))
     return replace(cache, serves=source, fault=cache.fault if {None, "noexec"}.isdisjoint(faults) else None)
 
 
@@ -61,7 +61,7 @@ def probe_folder(search: Search, name: str, path: str, via: str | None = None) -
         name,
         path,
         via,
-        _fault(nearest),
+        folder_fault(nearest),
         free if (free := _free_bytes(nearest)) is None else min(free, ROOM),  # a snapshot stays the same
         _network_type(search, os.path.realpath(nearest)),
         tuple(islice(warm, MAX_LISTED)),
@@ -120,7 +120,7 @@ def _entries(path: str) -> list[str]:
         return []
 
 
-def _fault(folder: str) -> _Fault | None:
+def folder_fault(folder: str) -> _Fault | None:
     if not os.path.isdir(folder):
         return "not-a-folder"
     flags = os.statvfs(folder).f_flag
@@ -165,7 +165,7 @@ def _spare(search: Search, name: str) -> str | None:
     for path in (f"{parent}/{name}" for parent in parents if parent):
         nearest = nearest_existing(path)
         is_own = os.stat(nearest).st_uid in (0, os.getuid()) if os.path.exists(nearest) else False
-        is_usable = is_own and not _fault(nearest) and (_free_bytes(nearest) or 0) >= ROOM
+        is_usable = is_own and not folder_fault(nearest) and (_free_bytes(nearest) or 0) >= ROOM
         if is_usable and not _network_type(search, os.path.realpath(nearest)):
             return path
     return None

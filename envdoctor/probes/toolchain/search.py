@@ -69,7 +69,7 @@ class Search:
         is_path = "/" in command or "\\" in command
         paths = [self.absolute(file)] if is_path else [f"{folder}/{file}" for folder in folders]
         present = [path for path in paths if command and kind_of(self.view, path) == "file"]
-        runnable = [path for path in present if self._windows or _is_executable(self.view, path)]
+        runnable = [path for path in present if self._windows or ((one := self.view.stat(path)) and one.executable)]
         path = next(iter(runnable or present), None)
         inactive = not is_path and bool(runnable) and all(posixpath.dirname(one) in self._inactive for one in runnable)
         return Tool(name, path, executable=bool(runnable) or not present, inactive=inactive)
@@ -147,8 +147,3 @@ def cuda_version_in(view: FileView, path: str) -> str | None:
     except OSError:
         pass
     return None
-
-
-def _is_executable(view: FileView, path: str) -> bool:
-    found = view.stat(path)
-    return found is not None and found.executable

@@ -28,9 +28,8 @@ def probe_toolkits(search: Search) -> tuple[Toolkit, ...] | None:
     taken = search.view.realpath(chosen[0]) if chosen else None
     others = {search.view.realpath(home): home for home in reversed(usual_homes(search))}
     spare = [home for real, home in reversed(others.items()) if real != taken and search.first([f"{home}/bin/nvcc"])]
-    return tuple(
-        _toolkit(search, home, via) for home, via in (*filter(None, [chosen]), *((one, None) for one in spare))
-    )
+    first = [_toolkit(search, *chosen)] if chosen else []
+    return (*first, *(_toolkit(search, home, None) for home in spare))
 
 
 def usual_homes(search: Search) -> list[str]:

@@ -18,11 +18,13 @@ from envdoctor.model.system import Interpreter
 from envdoctor.model.texts import map_texts
 from envdoctor.model.variables import VariableFault
 from envdoctor.probes.program_variables import ProgramVariables
-from envdoctor.probes.variables.judging import judge
+from envdoctor.probes.variables import frameworks, values
+from envdoctor.probes.variables import machine as of_machine
 from envdoctor.probes.variables.setting import Refusal, Setting
 from envdoctor.specs.versions import satisfies
 from envdoctor.util.credentials import hide_url_credentials
 
+JUDGES = {one.__name__: one for module in (frameworks, of_machine, values) for one in module.JUDGES}
 MAX_VALUE = 200
 _ADDRESS = re.compile(r"(?<!^module)://\S+")  # a host's name is private
 
@@ -95,7 +97,7 @@ def _fault(setting: Setting, reach: Reach | None, program: ProgramVariables) -> 
     row, own = setting.row, setting.own
     moments: list[VariableFault | None] = [*_moments(setting, reach, program)]
     for moment in moments or ([None] if row.builds else []):  # the judge may find that the import fails
-        refusal = judge(replace(setting, need=moment.need if moment else None))
+        refusal = _judge(replace(setting, need=moment.need if moment else None))
         if refusal and refusal.on_import:
             moment = _on_import((refusal.on_import,), setting.snapshot, reach, program)
         if refusal and moment and not (own and moment.module and not own.before_imports):
@@ -174,3 +176,33 @@ def _at_need(need: Need, backend: str | None, gpu: bool | None) -> VariableFault
     if backend != usual or (argument and argument.exact and named and not any(backend in value for value in named)):
         return None
     return replace(_ALWAYS, need=need, when=f"the backend is {backend}" if argument or gpu is None else None)
+
+
+def _judge(setting: Setting) -> Refusal | None:
+    """Apply the row to the value: its patterns, and then its judge."""
+    row = setting.row
+    if row.file and not setting.find(row.file):
+        return None
+    refusal = _by_pattern(setting) or _by_requirement(setting) or (JUDGES[row.judge](setting) if row.judge else None)
+    # Last, since the file may be a large binary.
+    for pattern, wanted in ((row.has, True), (row.lacks, False)):
+        if refusal and pattern and setting.contains(row.file or "", re.compile(pattern.encode())) is not wanted:
+            return None
+    return refusal
+
+
+def _by_pattern(setting: Setting) -> Refusal | None:
+    row = setting.row
+    if row.accepts is not None and not re.fullmatch(row.accepts, setting.value, re.DOTALL):
+        return setting.takes(row.expects or "")
+    found = re.search(row.choices, setting.text) if row.choices else None
+    choices = re.findall(r"""["']([^"']+)["']""", found[1]) if found else []
+    return None if row.any_case and setting.value.lower() in choices else setting.one_of(choices)
+
+
+def _by_requirement(setting: Setting) -> Refusal | None:
+    for pattern, (modules, *distribution) in setting.row.requires.items():
+        if re.fullmatch(pattern, setting.value) and not any(map(setting.has_module, modules.split("|"))):
+            problem = f"{setting.reader} then needs {modules.partition('|')[0]}, which is not installed"
+            return Refusal(problem, install=next(iter(distribution), None))
+    return None

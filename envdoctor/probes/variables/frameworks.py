@@ -140,15 +140,11 @@ def torch_logs(setting: Setting) -> Refusal | None:
     registered = re.findall(r"""register_(?:log|artifact)\(\s*["'](\w+)""", setting.text)
     items = [item.strip() for item in setting.value.split(",")]
     others = (one for one in items if one.lstrip("+-") not in ("all", *registered))
-    unknown = [one for one in others if not _imports(setting, one.lstrip("+-"))]
+    unknown = [one for one in others if not setting.has_module(one.lstrip("+-"))]
     if not (registered and unknown) or '"' in setting.value:  # on Windows, torch strips the quotes
         return None
     instead = ",".join(item for item in items if item not in unknown) or None
     return Refusal(f"{setting.reader} has no log or module {unknown[0].lstrip('+-')!r}", instead=instead)
-
-
-def _imports(setting: Setting, name: str) -> bool:
-    return bool(name) and setting.has_module(name)
 
 
 def nccl_words(setting: Setting) -> Refusal | None:
@@ -201,7 +197,7 @@ def backend_name(setting: Setting) -> Refusal | None:
     built_in = registry.partition("_GUI_FRAMEWORK_TO_BACKEND")[0]
     if not files or (f'"{name}": "' in built_in if registry else f"backend_{name}.py" in files):
         return None
-    if registry and (name in setting.entry_points("matplotlib.backend") or _imports(setting, short.get(name, ""))):
+    if registry and (name in setting.entry_points("matplotlib.backend") or setting.has_module(short.get(name, ""))):
         return None
     return Refusal(f"{setting.reader} has no backend of that name")
 

@@ -94,15 +94,14 @@ class Setting:
 
     def has_module(self, module: str) -> bool:
         """Whether an import may find it. An editable install and the project may hold anything below their names."""
+        if not module:
+            return False
         top, (parent, _, last) = module.partition(".")[0], module.replace(".", "/").rpartition("/")
         if any(one.editable and top in one.modules for one in self.snapshot.active.values()):
             return True
         scripts = (posixpath.dirname(step.path) for step in (self.need.chain[:1] if self.need else ()))
-        own = (
-            name
-            for one in (self.machine.project or "/", *scripts)
-            for name in entries(self.machine.view, f"{one}/{parent}")
-        )
+        folders = (f"{one}/{parent}" for one in (self.machine.project or "/", *scripts))
+        own = (name for folder in folders for name in entries(self.machine.view, folder))
         names = [*self.listing(parent), *own]
         built_in = top in sys.stdlib_module_names and not top.startswith("_")
         return built_in or any(name.partition(".")[0] == last for name in names)

@@ -10,7 +10,7 @@ from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.checks.compilers import cures
 from envdoctor.engine.checks.compilers.cures import release_of
 from envdoctor.engine.checks.compilers.faults import Fault, fault
-from envdoctor.engine.checks.compilers.toolkit import TOOLKIT, compiles_for, unknown_gpu, unsupported_architecture
+from envdoctor.engine.checks.compilers.toolkit import TOOLKIT, compiles_for, gpu_faults, unsupported_architecture
 from envdoctor.model.fixes import Fix, SetVariable
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.toolchain import Toolkit, TorchBuilder
@@ -63,10 +63,7 @@ def _by_default(snapshot: Snapshot, toolkit: Toolkit | None) -> Iterator[Fault]:
         return
     code = next((one.architectures for one in snapshot.builds if one.package == "torch"), None)
     newest = max(map(cuda.capability_in, code or ()), default=())
-    for capability in (min(one, newest) for one in cuda.capabilities(snapshot) if newest):
-        if compiles_for(release_of(toolkit), capability) is False:
-            yield unknown_gpu(toolkit, capability, fix)
-            return
+    yield from gpu_faults(toolkit, (min(one, newest) for one in cuda.capabilities(snapshot) if newest), fix)
 
 
 def _is_known(entry: str, builder: TorchBuilder) -> bool:

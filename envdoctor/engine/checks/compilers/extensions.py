@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envdoctor.data.compilers import compiles_cpp, compiles_cuda, headers_of, is_python_module, parts_included
+from envdoctor.engine.accelerators.cuda import capabilities
 from envdoctor.engine.checks.compilers import host, toolkit
 from envdoctor.engine.checks.compilers.architectures import VARIABLE, architecture_faults
 from envdoctor.engine.checks.compilers.caches import cache_faults, lock_faults
+from envdoctor.engine.checks.compilers.cures import toolkit_cure
 from envdoctor.engine.checks.compilers.faults import Fault, fault, unless_cached
-from envdoctor.engine.checks.gpu.rebuilds import other_build
 from envdoctor.engine.frameworks.base import FrameworkBuild
-from envdoctor.engine.frameworks.builds import framework_build
+from envdoctor.engine.frameworks.builds import framework_build, other_build
 from envdoctor.model.needs import Need
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.model.toolchain import Tool, Toolchain, Toolkit
@@ -136,7 +137,7 @@ def _with_cuda(
         value = dict(toolchain.set_by_program).get(VARIABLE, snapshot.system.variable(VARIABLE))
         yield from architecture_faults(snapshot, chosen, toolchain.torch, value, runs_here=builder == "torch")
     elif chosen and builder in ("flashinfer", "deepspeed"):
-        yield from toolkit.gpu_faults(snapshot, chosen)
+        yield from toolkit.gpu_faults(chosen, capabilities(snapshot), toolkit_cure(snapshot, toolkit.is_sound))
 
 
 def _host(toolchain: Toolchain, chosen: Toolkit) -> Tool | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from envdoctor.data.compilers import compiler_table
 from envdoctor.data.cuda import cuda_release
@@ -184,17 +184,11 @@ def torch_faults(snapshot: Snapshot, toolkit: Toolkit, torch_cuda: str, compares
         )
 
 
-def gpu_faults(snapshot: Snapshot, toolkit: Toolkit) -> Iterator[Fault]:
-    """Yield a GPU that nvcc does not know, for a library that compiles for just the GPUs that it sees."""
-    for gpu in cuda.capabilities(snapshot):
-        if compiles_for(release_of(toolkit), gpu) is False:
-            yield unknown_gpu(toolkit, gpu, cures.toolkit_cure(snapshot, is_sound))
-            return
-
-
-def unknown_gpu(toolkit: Toolkit | None, gpu: tuple[int, ...], fix: Fix) -> Fault:
-    message = f"nvcc {dotted(release_of(toolkit))} cannot compile for this GPU, of compute capability {dotted(gpu)}"
-    return fault("cuda-architectures", (TOOLKIT, "gpu"), message, unsupported_architecture(gpu), fix)
+def gpu_faults(toolkit: Toolkit | None, gpus: Iterable[tuple[int, ...]], fix: Fix) -> Iterator[Fault]:
+    """Yield the first GPU that nvcc does not know, for a build that compiles for just the GPUs that it sees."""
+    for gpu in [one for one in gpus if compiles_for(release_of(toolkit), one) is False][:1]:
+        message = f"nvcc {dotted(release_of(toolkit))} cannot compile for this GPU, of compute capability {dotted(gpu)}"
+        yield fault("cuda-architectures", (TOOLKIT, "gpu"), message, unsupported_architecture(gpu), fix)
 
 
 def unsupported_architecture(capability: tuple[int, ...]) -> str:

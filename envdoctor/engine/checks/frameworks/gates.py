@@ -69,12 +69,8 @@ def version_gates(snapshot: Snapshot) -> Iterator[Finding]:
 def _refused_version(package: Package, found: Package, accepted: str) -> Finding:
     move = Fix(f"Install {found.key}{accepted}.", (Install(found.key, accepted),))
     if found.key.startswith("tensorflow"):  # everything else was built for it
-        older = Install(package.key, f"<{package.python_version}")
-        fix = Fix(
-            f"{move.summary} Or install an earlier {package.key}.",
-            move.actions,
-            (Fix(f"Install an earlier {package.key}.", (older,)),),
-        )
+        older = Fix(f"Install an earlier {package.key}.", (Install(package.key, f"<{package.python_version}"),))
+        fix = Fix(f"{move.summary} Or install an earlier {package.key}.", move.actions, (older,))
     else:
         fix = Fix(move.summary, move.actions, (Fix(f"Upgrade {package.key}.", (Upgrade(package.key),)),))
     return Finding(

@@ -38,6 +38,7 @@ def torch_companions(snapshot: Snapshot) -> Iterator[Finding]:
         if problem is None:
             continue
         fatal = problem.certain and problem.on_import
+        error = [Evidence("error", problem.error)] if problem.error else []
         will = "will" if problem.certain else "may"
         yield Finding(
             "torch-companion",
@@ -45,11 +46,7 @@ def torch_companions(snapshot: Snapshot) -> Iterator[Finding]:
             (name, "torch"),
             f"{f'import {name}' if problem.on_import else f'The operators of {name}'} {will} fail: "
             f"{companion.label} {problem.reason}.",
-            evidence=(
-                *([Evidence("error", problem.error)] if problem.error else []),
-                *torch.assumes,
-                *companion.assumes,
-            ),
+            evidence=(*error, *torch.assumes, *companion.assumes),
             fix=_matching(companion, torch, snapshot),
             causes=(pair_cause(name, "torch"),),
             modules=(name,) if fatal else (),

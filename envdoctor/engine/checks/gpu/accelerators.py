@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envdoctor.engine.accelerators.vendors import VENDORS, vendor_to_build_for
-from envdoctor.engine.checks.gpu.rebuilds import other_build
 from envdoctor.engine.checks.gpu.severity import asked_for, expects_gpu, gpu_need, in_use, is_incidental
 from envdoctor.engine.frameworks.base import FrameworkBuild
-from envdoctor.engine.frameworks.builds import framework_builds, framework_of
+from envdoctor.engine.frameworks.builds import framework_builds, framework_of, other_build
 from envdoctor.model.causes import build_cause
 from envdoctor.model.findings import Evidence, Finding, Severity
 from envdoctor.model.fixes import Fix

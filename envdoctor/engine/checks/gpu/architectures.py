@@ -11,10 +11,9 @@ from envdoctor.data.wheels import compiled_traits, usual_wheel
 from envdoctor.engine.accelerators import cuda, rocm
 from envdoctor.engine.accelerators.vendors import VENDORS, Vendor, targets, usable_devices
 from envdoctor.engine.checks.gpu.amd import with_override_advice
-from envdoctor.engine.checks.gpu.rebuilds import other_build
 from envdoctor.engine.checks.gpu.severity import severity_on_gpu
 from envdoctor.engine.frameworks.base import FrameworkBuild
-from envdoctor.engine.frameworks.builds import builds_for, framework_of
+from envdoctor.engine.frameworks.builds import builds_for, framework_of, other_build
 from envdoctor.engine.frameworks.stated import package_build
 from envdoctor.model.causes import build_cause
 from envdoctor.model.findings import PROJECT, Evidence, Finding, Severity, Skipped

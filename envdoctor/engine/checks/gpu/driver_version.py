@@ -9,9 +9,8 @@ from envdoctor.data.frameworks import torch_family
 from envdoctor.engine.accelerators import cuda
 from envdoctor.engine.accelerators.vendors import targets
 from envdoctor.engine.checks.gpu.driver_library import WRONG_LIBCUDA
-from envdoctor.engine.checks.gpu.rebuilds import other_build
 from envdoctor.engine.checks.gpu.severity import severity_on_gpu
-from envdoctor.engine.frameworks.builds import builds_for
+from envdoctor.engine.frameworks.builds import builds_for, other_build
 from envdoctor.model.causes import Cause, build_cause
 from envdoctor.model.findings import Evidence, Finding, Skipped
 from envdoctor.model.fixes import Fix
