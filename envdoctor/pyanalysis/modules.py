@@ -122,9 +122,9 @@ class Module(Symbol):
         """Whether `import *` could bind the name."""
         if self.summary is None:
             return not name.startswith("_")
-        return self.summary.may_export(name) and (
-            name in self.unconditional_names or name in self.approximate.names or bool(self.approximate.stars)
-        )
+        may_have_taken = bool(self.approximate.stars) and not name.startswith("_")
+        has = may_have_taken or name in self.unconditional_names or name in self.approximate.names
+        return has and self.summary.may_export(name)
 
     @property
     def package(self) -> str:

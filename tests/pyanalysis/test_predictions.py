@@ -67,6 +67,9 @@ CASES = {
     "a submodule that its class replaces": ("from .same import *", "import core\ncore.same.real"),
     "a migration hook": (MIGRATION, "from core import old"),
     "a hook behind a build switch": (BUILD_SWITCH + "    " + HOOK.replace("\n", "\n    "), "from core import old"),
+    "a hook whose table precedes a star import": (
+        "_kept = {}\nfrom .gathered import *\n" + HOOK.replace("{'moved': 1}", "_kept"), "from core import old"
+    ),
     "a star import": ("from .part import *", "from core import shown"),
     "left out of __all__": ("from .part import *", "from core import hidden"),
     "added to __all__ by a function": ("from .grown import *", "from core import late"),
@@ -88,6 +91,7 @@ PARTS = {
     "core/part.py": "__all__ = ['shown']\nshown = hidden = 1\n",
     "core/copied.py": "from . import part\n__all__ = part.__all__\nfor n in __all__:\n    vars()[n.lower()] = 1\n",
     "core/stubs/py.typed": "",
+    "core/gathered.py": "from .part import *\n__all__ = []\n__all__ += ['shown']\n",
     "core/same.py": "class same(int): pass\n",
     "core/grown.py": "__all__ = ['grow']\ndef grow():\n    __all__.append('late')\nlate = 1\ngrow()\n",
     "core/filler.py": "import sys\nvars(sys.modules['core']).update(dict.fromkeys(['ol' + 'd']))\n",
