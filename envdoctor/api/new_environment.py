@@ -30,6 +30,8 @@ from envdoctor.util.errors import InputError
 from envdoctor.util.text import listed
 
 FIRST_ATTEMPTS = 16  # on a Python that is later than the project, before one of its day is tried
+_OLD_PRINT = "Missing parentheses in call to"
+_PYTHON_2 = "it is written for Python 2, and --new goes back to 3.6"
 
 
 @contextmanager
@@ -155,9 +157,14 @@ class Maker:
         """Return `None` if there is neither anything to install nor a command."""
         request, python = self._request, python_in(self._prefix)
         words = [*recipe.words, *project.tools()]
-        if project.program and not any(word.startswith("-e ") for word in words):
-            snapshot = examine(Request(python, program=project.program, cache=False))
-            words += project.imported(recipe, check_snapshot(snapshot, request.settings))
+        empty = examine(Request(python, program=project.program, cache=False)) if project.program else None
+        report = empty and check_snapshot(empty, request.settings)
+        for finding in report.findings if report else ():
+            if finding.rule == "python-syntax" and finding.severity == "error" and _OLD_PRINT in finding.message:
+                return FixResult(remaining=(finding,), complete=False, refusal=_PYTHON_2)
+        if report and not any(word.startswith("-e ") for word in words):
+            snapshot = report.snapshot
+            words += project.imported(recipe, report)
             # Where the project is not installed, this does for its own modules what PYTHONPATH would.
             if folders := sorted({one.on_path for one in snapshot.own_modules if one.state == "not-installed"}):
                 site = next(entry.path for entry in snapshot.interpreter.path if entry.place == "environment")
@@ -195,7 +202,8 @@ class Maker:
 
 
 def _is_final(result: FixResult) -> bool:
-    return bool(result.at_risk) or (result.refusal is None and (result.complete or bool(result.variables)))
+    works = result.refusal is None and (result.complete or bool(result.variables))
+    return works or bool(result.at_risk) or result.refusal == _PYTHON_2
 
 
 def _outcome(result: FixResult) -> str:

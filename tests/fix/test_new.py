@@ -127,6 +127,13 @@ def test_without_project_files_the_readme_and_the_imports_say_what_is_needed(new
     assert (new("--yes", *RUN)["moved"], runs("train.py")) == ({"arrays": "1.0", "tqdm": "4.0"}, True)
 
 
+def test_a_program_for_python_2_is_refused_before_any_install(new):
+    write_files(".", {"requirements.txt": "arrays", "train.py": "import helper", "helper.py": "print 'hello'"})
+    result = new("--yes", *RUN)
+    assert (result["status"], "trial" in result["progress"], os.path.exists("made")) == (1, False, False)
+    assert "written for Python 2" in result["refusal"]
+
+
 def test_versions_that_only_a_readme_lists_do_not_bind(new):
     write_files(".", {"README.md": "arrays 2.0\n", "train.py": "from arrays import old"})
     assert new("--yes", *RUN)["moved"] == {"arrays": "1.0"}
