@@ -1,5 +1,6 @@
 """Windows environments from end to end, on a drive of generated PE files."""
 
+import json
 import os
 import shutil
 import sys
@@ -291,6 +292,12 @@ def conda(env):
     write_files(env.home / "Library/bin", {**libraries, "libomp.dll": dll(["omp_get_max_threads"])})
     install(env, "numpy", pyd("_c", {"mkl_rt.2.dll": ["sdot"]}), {"numpy/linalg.py": "def svd(a): ..."})
     return env
+
+
+def test_a_dll_that_is_gone_from_library_bin_is_a_missing_file(conda):
+    record = {"name": "libblas", "version": "3.9", "build": "0", "files": ["Library/bin/blas.dll"]}
+    write_files(conda.home, {"conda-meta/libblas-3.9-0.json": json.dumps(record), "train.py": ""})
+    assert "files-missing" in [finding.rule for finding in with_path(conda, "C:\\Windows")]
 
 
 @pytest.mark.parametrize(("order", "severities"), [("numpy, alpha", ["error"]), ("alpha, numpy", ["warning"])])

@@ -17,7 +17,7 @@ from envdoctor.specs.versions import normalize
 EXAMPLES = 3
 # Images are slimmed by deleting these, and several wheels ship them at the top level by mistake.
 _DISPENSABLE = re.compile(
-    r"/(tests?|testing|testdata|examples?|samples|docs?|benchmarks?|idlelib|turtledemo|bin|share)/"
+    r"/(tests?|testing|testdata|examples?|samples|docs?|benchmarks?|idlelib|turtledemo|(?<!Library/)bin|share)/"
 )
 _NAMESPACE_STUB_BYTES = 1000
 
