@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import lru_cache
 
 from envdoctor.pyanalysis.calls.scopes import Scope
 from envdoctor.pyanalysis.calls.values import Function
@@ -65,8 +66,8 @@ class Spelling:
         return added
 
     def _statements(self, name: str, *, everywhere: bool = False) -> list[ast.AST]:
-        nodes = list(ast.walk(self._function.node)) if self._function else []
-        if any(_binds(one, name) for one in nodes):
+        nodes, bound = _contents(self._function.node) if self._function else ([], frozenset())
+        if name in bound:
             return nodes
         blocks = (one for one in self._scope.blocks if name in one.text) if everywhere else self._scope.binders(name)
         top = (node for block in blocks if not block.name for node in block.nodes or ())  # a definition is neither
@@ -77,7 +78,10 @@ def _holder(node: ast.expr) -> str | None:
     return _holder(node.value) if isinstance(node, ast.Subscript) else getattr(node, "id", None)
 
 
-def _binds(node: ast.AST, name: str) -> bool:
-    if isinstance(node, ast.Name):
-        return node.id == name and isinstance(node.ctx, ast.Store)
-    return (isinstance(node, ast.arg) and node.arg == name) or (isinstance(node, ast.alias) and bound_by(node) == name)
+@lru_cache(maxsize=256)
+def _contents(function: ast.AST) -> tuple[list[ast.AST], frozenset[str]]:
+    """Return a function's nodes and the names that they bind."""
+    nodes = list(ast.walk(function))
+    names = (one.id for one in nodes if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store))
+    arguments = (one.arg for one in nodes if isinstance(one, ast.arg))
+    return nodes, frozenset([*names, *arguments, *(bound_by(one) for one in nodes if isinstance(one, ast.alias))])
