@@ -30,7 +30,10 @@ _ARITY = re.compile(
 )
 _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
 # What programs seldom use themselves: a private member, or one of a model's parts. A config may be the wrong model's.
-_INTERNAL = re.compile(r"\._[a-z]|(?:Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w")
+_INTERNAL = re.compile(
+    r"\._[a-z]|(?:Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w"
+    r"|(?:Attention|Layer|Embedding|Block)\.forward|(?:State|Info|Metadata|Kernel|Descriptor|ServerArgs)\.\w"
+)
 # An object that lacks one of these was passed in place of a string, a container or an array.
 _OF_PLAIN_DATA = frozenset((*dir(str), *dir(list), *dir(dict), "shape", "size", "dtype", "device", "to"))
 _STALE_YEARS = 3
@@ -204,13 +207,13 @@ def _by_checks(
 
 def _read_use(failure: Failure) -> _Use | None:
     message = failure.message[:600]
-    if failure.kind == "AttributeError" and (found := _ATTRIBUTE.search(message)):
+    if failure.kind in ("AttributeError", "Error") and (found := _ATTRIBUTE.search(message)):
         owner = found["owner"].rpartition(".")[2]
         frames = tuple(one for one in failure.frames if one.function not in ("__getattr__", "__getattribute__"))
         is_builtin = hasattr(builtins, owner) or owner in ("NoneType", "function", "method", "module", "generator")
         return None if is_builtin else _Use((owner,), frames, member=found["name"], is_call=False)
-    found = _KEYWORD.search(message) or _ARITY.search(message) if failure.kind in ("TypeError", "ValueError") else None
-    if found is None:
+    found = _KEYWORD.search(message) or _ARITY.search(message)
+    if found is None or failure.kind not in ("TypeError", "ValueError", "Error"):
         return None
     parts = found.groupdict()
     keyword = parts.get("name") or parts.get("other")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from envdoctor.engine.explain.builds import diagnose_build
+from envdoctor.engine.explain.calls import diagnose_call
 from envdoctor.engine.explain.compiles import diagnose_cache, diagnose_compile
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.crashes import diagnose_crash
@@ -35,6 +36,7 @@ _PLACEMENT = re.compile(
 )
 _CONNECTING = re.compile(r"(?i)socket|time.?out|timed out|nccl|gloo|connect|rendezvous")
 _IMPORT_ERROR = re.compile(r"No module named|cannot import name|module '[\w.]+' has no attribute")
+_CALL_ERROR = re.compile(r"' object has no attribute '|\(\) (?:got an unexpected keyword|missing \d+ required)")
 _ERROR_LINE = re.compile(r"(?:[\w./-]+: )?(?:ERROR|[Ee]rror|FATAL|[Ff]atal)\b:? +(?!pip's dependency)\S")
 _ABOUT_VARIABLE = re.compile(r"Fatal Python|NCCL WARN|Error: network|(?i:(?:invalid|unknown|could ?n.?.?t).{0,200}_)")
 _ABOUT_NAMES = ("changed-api", "missing-name", "missing-module")
@@ -99,6 +101,7 @@ def _gather(context: LogContext) -> list[Diagnosis]:
     reasoned += filter(None, (diagnose_exception(context, failure) for failure in log.failures))
     if not log.failures:  # programs that catch an error often print only its message
         reasoned += filter(None, (diagnose_import(context, one) for one in _printed(context, _IMPORT_ERROR.search)))
+        reasoned += filter(None, (diagnose_call(context, one) for one in _printed(context, _CALL_ERROR.search)))
         errors = _printed(context, _ERROR_LINE.match)
         reasoned += filter(None, (diagnose_stated_requirement(context, one) for one in errors))
     matched = list(diagnose_signatures(context))
