@@ -71,6 +71,11 @@ def module_of_class(name: str) -> str | None:
     return next((module for module, pattern in classes.items() if re.fullmatch(pattern, name)), None)
 
 
+def optional_module(name: str) -> str | None:
+    """Return the optional package of compiled kernels that a name in model code comes from."""
+    return next((module for module, names in table("log-modules")["optional"].items() if re.search(names, name)), None)
+
+
 def owner_of_symbol(symbol: str) -> str | None:
     owners: dict[str, str] = table("log-libraries")["symbols"]
     return next((owner for pattern, owner in owners.items() if re.search(pattern, symbol)), None)

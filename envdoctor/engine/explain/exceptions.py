@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from envdoctor.data.distributions import is_known
-from envdoctor.data.log_names import data_variable, looks_compiled, system_package
+from envdoctor.data.log_names import data_variable, looks_compiled, optional_module, system_package
 from envdoctor.engine.explain.calls import diagnose_call
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext
 from envdoctor.engine.explain.imports import diagnose_import
@@ -25,8 +25,12 @@ _NEW_SYNTAX = (
     ("3.8", ":="),
 )
 _IMPORTS = re.compile(r"(?:from \S+ )?import |.*import_module|.*__import__")
-_MACHINE = re.compile(r"(?i)cuda|gpu|version|install|driver|device|import|support|requir")
+_MACHINE = re.compile(r"(?i)cuda|gpu|version|install|driver|device|import|support|requir|available")
 _WANTS_SETTING = re.compile(r"(?i)api.?key|token|credential|environment variable|settings")
+_UNSET = re.compile(
+    r"name '(\w+)' is not defined|'NoneType' object is not callable\n(?:.*= )?([\w.]+)\("
+    r"|'NoneType' object has no attribute '(\w+)|\nassert (\w+_AVAILABLE|\w+ is not None)"
+)
 _DATA_FILE = re.compile(r"(?:[A-Za-z]:)?/[^:'\"\n]{0,300}?/(?:share|lib|Library|contrib)/[^\s:'\",)]{1,200}")
 
 
@@ -34,8 +38,8 @@ def diagnose_exception(context: LogContext, failure: Failure) -> Diagnosis | Non
     """Return the first diagnosis that is sure, else the first suspicion."""
     readers = (
         *(_syntax, diagnose_variable, diagnose_import, diagnose_stated_requirement, _foreign_data),
-        *(diagnose_call, _other_extension, _undefined_in_package, _missing_program, _two_pythons, _while_importing),
-        *(_in_own_code, _between_packages),
+        *(diagnose_call, _other_extension, _optional_kernels, _undefined_in_package, _missing_program, _two_pythons),
+        *(_while_importing, _in_own_code, _between_packages),
     )
     suspicion = None
     for diagnosis in filter(None, (read(context, failure) for read in readers)):
@@ -81,6 +85,20 @@ def _syntax(context: LogContext, failure: Failure) -> Diagnosis | None:
         message = f"{context.label(owner)} is written for {'Python 2' if python2 else 'another version of Python'}."
         fix = Fix(f"Install a release of {owner} that supports this Python, or use another Python.")
     return context.fault(failure.line, "python-syntax", (owner, PYTHON), message, fix)
+
+
+def _optional_kernels(context: LogContext, failure: Failure) -> Diagnosis | None:
+    """Model code imports these inside `try`. A failure leaves a name undefined or `None`, or a flag false."""
+    found = _UNSET.search(f"{failure.message[:200]}\n{failure.code.removeprefix('return ')}")
+    module = optional_module("".join(found.groups(""))) if found else None
+    if module is None:
+        return None
+    provider, user = context.owners.of_module(module), next(iter(context.packages_at(failure.line)), None)
+    message = f"{context.label(user)} uses {provider} without having imported it: most often that import has failed."
+    fix = Fix(
+        f"Install {provider}, built for this torch and CUDA. If it is there, import it alone to see why it fails."
+    )
+    return context.fault(failure.line, "missing-module", (provider, user), message, fix, Confidence.LOW)
 
 
 def _undefined_in_package(context: LogContext, failure: Failure) -> Diagnosis | None:

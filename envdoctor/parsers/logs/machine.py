@@ -13,7 +13,7 @@ T = TypeVar("T")
 # Messages name other systems' files in their advice, so these are mostly paths, and the sign that is commonest wins.
 _SYSTEMS: dict[OperatingSystem, str] = {
     "windows": r"(?<![A-Za-z])[A-Za-z]:[\\/]{1,2}\w|\\site-packages|\[WinError |DLL load failed|win_amd64\.(?:pyd|whl)"
-    r"|Microsoft Visual|\.exe\b|You're on Windows|Platform: win-",
+    r"|Microsoft Visual|Compiler: cl |\.exe\b|You're on Windows|Platform: win-",
     "macos": r"(?<![\w:])/Users/\w|-darwin\.so|/opt/homebrew/|/Library/|\.dylib'?[,):]|macosx[_-]\d+[._]\d+[_-]\w+[./]"
     r"|on darwin|You're on macOS|Platform: osx-|/var/folders/",
     "linux": r"(?<![\w:])/(?:home|root|mnt|content|workspace|opt/conda|lib64)/|-linux-gnu|/dist-packages/|\.so\.\d"
