@@ -43,6 +43,12 @@ def looks_compiled(module: str) -> bool:
     return re.search(table("log-modules")["extension"], module) is not None
 
 
+def looks_internal(name: str) -> bool:
+    """Return whether a package's function, or `Class.member`, is one that programs seldom use themselves."""
+    names = table("log-modules")
+    return not re.match(names["anybodys"], name) and any(re.search(pattern, name) for pattern in names["internal"])
+
+
 def compiled_build(distribution: str) -> str | None:
     """Return how to get the compiled part of a package whose usual wheel has none."""
     advice: str | None = table("log-modules")["compiled_builds"].get(distribution)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from envdoctor.data.distributions import import_name, is_known
 from envdoctor.data.history import missing_name, package_history
-from envdoctor.data.log_names import looks_local, module_names
+from envdoctor.data.log_names import looks_internal, looks_local, module_names
 from envdoctor.engine.checks.calls.diagnoses import diagnose
 from envdoctor.engine.explain.context import Confidence, Diagnosis, LogContext, either_way, of_unknown_user
 from envdoctor.engine.explain.imports import misspelling_in
@@ -29,11 +29,6 @@ _ARITY = re.compile(
     r"(?P<callee>[\w.]+)\(\) (?:missing \d+ required[^']{0,40}(?:'(?P<required>\w+))?|takes |got multiple values)"
 )
 _ATTRIBUTE = re.compile(r"(?:'|^(?=[A-Z]))(?P<owner>[\w.]+)'?(?: object)? has no attribute '?(?P<name>\w+)")
-# What programs seldom use themselves: a private member, or one of a model's parts. A config may be the wrong model's.
-_INTERNAL = re.compile(
-    r"\._[a-z]|(?:Tokenizer\w*|Attention|Layer|Embedding|Cache|Trainer|Accelerator\w*)\.[a-z]+_\w"
-    r"|(?:Attention|Layer|Embedding|Block)\.forward|(?:State|Info|Metadata|Kernel|Descriptor|ServerArgs)\.\w"
-)
 # An object that lacks one of these was passed in place of a string, a container or an array.
 _OF_PLAIN_DATA = frozenset((*dir(str), *dir(list), *dir(dict), "shape", "size", "dtype", "device", "to"))
 _STALE_YEARS = 3
@@ -107,7 +102,7 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
             # A subclass is often named after its base: `AxolotlGRPOConfig`.
             bases = (owner, re.sub(r"^[A-Z][a-z]+(?=[A-Z]\w+[A-Z])", "", owner)) if package in by_name else ()
             base = next((name for name in bases if _has_class(package, name)), owner)
-            if path := _changed_path(context, package, base, use):
+            if path := _changed_path(context, package, base, use, is_guess=package not in (*below, *by_name, *nearby)):
                 diagnosis = _by_checks(context, failure, replace(use, owners=(owner,)), caller, package, path)
                 return replace(diagnosis, confidence=Confidence.HIGH, from_history=True)
     if not use.is_call:  # a base class's `__getattr__` raises for every subclass, the user's own included
@@ -136,7 +131,7 @@ def _replaced_method(context: LogContext, failure: Failure, use: _Use, caller: s
     patch = re.match(r"_([a-z]+)_", use.name)  # named after its author: `_unsloth_get_batch`
     author = context.owners.of_module(patch[1]) if patch and is_known(patch[1]) else None
     base = caller if caller not in (PROJECT, PYTHON, author) else None
-    is_subclass = base and use.member and f"self.{use.member}(" in use.code and not _has_class(base, use.owners[0])
+    is_subclass = base and use.member and f"self.{use.member}(" in use.code
     if not use.is_call or not (author or is_subclass) or _PASSES_ON.search(use.code):
         return None
     if not author and (by_name := context.owners.of_class(use.owners[0])) != base:
@@ -164,17 +159,23 @@ def _is_stale(package: str, path: str, keyword: str | None) -> bool:
     return following not in (None, *name.absent) and int(history.date[:4]) - int(last.date[:4]) > _STALE_YEARS
 
 
-def _changed_path(context: LogContext, package: str, owner: str, use: _Use) -> str | None:
+def _changed_path(context: LogContext, package: str, owner: str, use: _Use, is_guess: bool) -> str | None:
     """Return the dotted path by which the history knows that only some releases have the member or the keyword.
 
     Several classes may have the short name `owner`, among them the project's own, so this never finds a typo.
+    For a package that the log does not name, the name must be a rare one, and a release be known to lack it.
     """
     history, snapshot = package_history(package), context.snapshot
     if history is None:
         return None
+    is_plain = re.fullmatch(r"(?!ndarray)[A-Za-z][a-z]*", owner + use.member + (use.keyword or ""))
     paths = {path: f"{path}.{use.member}".rstrip(".") for path in history.paths_of(owner)}
     names = {path: history.lookup(whole, keyword=use.keyword) for path, whole in paths.items()}
     for path, name in sorted(names.items(), key=lambda item: not item[1].absent):
+        has_moved = history.read[-1] not in name.present and any(history.read[-1] in n.present for n in names.values())
+        is_old = not use.member and _is_stale(package, paths[path], use.keyword)
+        if is_guess and (is_plain or has_moved or is_old or (use.keyword and not name.absent)):
+            continue
         # A release without the class at this path says nothing of its members.
         if name.present and not set(name.present).issuperset(history.lookup(path).present):
             python = snapshot.interpreter.version
@@ -206,14 +207,15 @@ def _by_checks(
 
 
 def _read_use(failure: Failure) -> _Use | None:
+    """The class of the exception does not count: compilers and workers pass on another's message in their own."""
     message = failure.message[:600]
-    if failure.kind in ("AttributeError", "Error") and (found := _ATTRIBUTE.search(message)):
+    if found := _ATTRIBUTE.search(message):
         owner = found["owner"].rpartition(".")[2]
         frames = tuple(one for one in failure.frames if one.function not in ("__getattr__", "__getattribute__"))
         is_builtin = hasattr(builtins, owner) or owner in ("NoneType", "function", "method", "module", "generator")
         return None if is_builtin else _Use((owner,), frames, member=found["name"], is_call=False)
     found = _KEYWORD.search(message) or _ARITY.search(message)
-    if found is None or failure.kind not in ("TypeError", "ValueError", "Error"):
+    if found is None:
         return None
     parts = found.groupdict()
     keyword = parts.get("name") or parts.get("other")
@@ -245,7 +247,7 @@ def _without_history(
     if caller in (PROJECT, PYTHON, None):
         if callee is None:
             return None
-        if caller is None and _INTERNAL.search(use.name) and not misspelling_in(failure.message, use.member):
+        if caller is None and looks_internal(use.name) and not misspelling_in(failure.message, use.member):
             return _by_checks(context, failure, use, None, callee)
         message = f"{label(callee)} does not accept {use.what} as {label(caller)} uses it."
         if not use.is_call:

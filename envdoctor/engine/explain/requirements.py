@@ -32,6 +32,7 @@ _WORDINGS = tuple(
         (rf"{_NAME}{_OF} {_VERSION},? (?:or|and) (?:less|lower|earlier|older|below)", "<="),
         (rf"{_NAME}{_OF}(?: to| of| must be| should be| needs to be| with)? at least(?: version)? {_VERSION}", ">="),
         (rf"{_NAME}{_OF}(?: must be)? (?:greater|higher|newer) than(?: or equal to)? {_VERSION}", ">="),
+        (rf"version of {_NAME} .{{0,70}}version (?:that is )?(?:greater|higher|newer) than {_VERSION}", ">"),
         (rf"{_AT_LEAST} version {_VERSION} of {_NAME}", ">="),
         (rf"{_NAME} with {_AT_LEAST} version {_VERSION}", ">="),
         (rf"version {_VERSION} or (?:newer|later|higher) of {_NAME}", ">="),

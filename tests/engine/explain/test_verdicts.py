@@ -345,3 +345,8 @@ def test_only_a_failure_in_a_model_s_own_code_is_charged_to_it(explained):
     assert "trust_remote_code" in explained(traceback("KeyError: 'default'", own))["message"]
     deeper = [(f"{SITE}/front/{name}.py", "go()") for name in "abc"]
     assert explained(traceback("KeyError: 'default'", own, *deeper))["verdict"] == "unknown"
+
+
+def test_a_package_that_the_log_does_not_name_is_blamed_only_for_a_known_change(explained):
+    report = explained("TypeError: clip() got an unexpected keyword argument 'a_max'")
+    assert "numpy" not in report.get("subjects", ())
