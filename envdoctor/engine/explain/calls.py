@@ -62,6 +62,7 @@ class _Use:
     keyword: str | None = None
     required: str | None = None  # the parameter that got no argument
     is_call: bool = True
+    of_class: bool = False  # the member was looked up in the class itself
 
     @property
     def name(self) -> str:
@@ -99,6 +100,8 @@ def diagnose_call(context: LogContext, failure: Failure) -> Diagnosis | None:
         for package in unique((*below, *by_name, *nearby, *common)):
             if package == caller and (saved := _saved_earlier(context, failure, use, package)):
                 return saved
+            if package == caller and not use.is_call and _has_class(package, owner):
+                break  # no release lacks what it uses itself
             # A subclass is often named after its base: `AxolotlGRPOConfig`.
             bases = (owner, re.sub(r"^[A-Z][a-z]+(?=[A-Z]\w+[A-Z])", "", owner)) if package in by_name else ()
             base = next((name for name in bases if _has_class(package, name)), owner)
@@ -176,6 +179,8 @@ def _changed_path(context: LogContext, package: str, owner: str, use: _Use, is_g
         is_old = not use.member and _is_stale(package, paths[path], use.keyword)
         if is_guess and (is_plain or has_moved or is_old or (use.keyword and not name.absent)):
             continue
+        if use.of_class and history.read[-1] in name.present:  # its instances may be what has the member
+            continue
         # A release without the class at this path says nothing of its members.
         if name.present and not set(name.present).issuperset(history.lookup(path).present):
             python = snapshot.interpreter.version
@@ -213,7 +218,8 @@ def _read_use(failure: Failure) -> _Use | None:
         owner = found["owner"].rpartition(".")[2]
         frames = tuple(one for one in failure.frames if one.function not in ("__getattr__", "__getattribute__"))
         is_builtin = hasattr(builtins, owner) or owner in ("NoneType", "function", "method", "module", "generator")
-        return None if is_builtin else _Use((owner,), frames, member=found["name"], is_call=False)
+        use = _Use((owner,), frames, found["name"], is_call=False, of_class="type object" in message)
+        return None if is_builtin else use
     found = _KEYWORD.search(message) or _ARITY.search(message)
     if found is None:
         return None
@@ -253,7 +259,9 @@ def _without_history(
         if not use.is_call:
             message = f"{label(callee)} has no {use.what}."
         return context.suspicion(line, "changed-api", (callee, caller), f"{message} Another release may.")
-    if callee and callee != caller and (use.is_call or use.member not in _OF_PLAIN_DATA):
+    # The project may have handed a package the wrong object.
+    is_given = [*map(context.owners.of_frame, use.frames[-2:-1])] == [PROJECT] and not looks_internal(use.name)
+    if callee and callee != caller and (use.is_call or not (is_given or use.member in _OF_PLAIN_DATA)):
         return _by_checks(context, failure, use, caller, callee)
     if use.keyword and not _PASSES_ON.search(use.code) and (f"{use.keyword}=" in use.code or use.code.endswith("(")):
         message = f"{label(caller)} passes {use.what}, which the installed version of the called code does not accept."

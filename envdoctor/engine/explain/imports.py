@@ -76,7 +76,8 @@ class LoggedImport:
     @property
     def fault(self) -> ImportFault:
         is_part = looks_compiled(self.module) and is_known(self.module)  # such as flash_attn_2_cuda
-        is_inside = is_part or self.name or (self.top != self.module and not is_namespace(self.top))
+        is_below = self.module.startswith("google.protobuf.") if is_namespace(self.top) else self.top != self.module
+        is_inside = is_part or self.name or is_below
         provider = self.provider if is_inside or self.provider in (PYTHON, self.importer) else None
         # A package imports its own compiled part, whoever imported the package.
         is_own = self.partial or (provider and not self.name and looks_compiled(self.module))

@@ -350,3 +350,15 @@ def test_only_a_failure_in_a_model_s_own_code_is_charged_to_it(explained):
 def test_a_package_that_the_log_does_not_name_is_blamed_only_for_a_known_change(explained):
     report = explained("TypeError: clip() got an unexpected keyword argument 'a_max'")
     assert "numpy" not in report.get("subjects", ())
+
+
+def test_a_missing_part_of_protobuf_does_not_mean_that_protobuf_is_missing(explained):
+    report = explained(in_project("ModuleNotFoundError: No module named 'google.protobuf.pyext._message'", "import a"))
+    assert "protobuf" in report["subjects"]
+    assert "not installed" not in report["message"]
+
+
+def test_a_member_that_a_package_misses_in_its_own_class_is_not_charged_to_another(explained):
+    frame = (f"{SITE}/numpy/core/_methods.py", "found = mu.ndarray.__array_function__")
+    log = traceback("AttributeError: type object 'numpy.ndarray' has no attribute '__array_function__'", frame)
+    assert explained(log)["subjects"] == ["numpy"]
