@@ -160,7 +160,7 @@ def _why_not(space: Workspace, failure: Failure | None, cause: Sequence[Finding]
     outcomes, further = space.trials.outcomes.values(), space.trials.furthest
     if further and further.failure:
         then = further.failure.diagnose().finding
-        said = f"With {describe(further.changes)} it gets further, and fails with {further.failure.summary}"
+        said = f"With {describe(further.changes)} it gets further: {further.failure.summary}"
         return (said, then.message) if then else (said,)
     if cause or failure is None or space.trials.unreachable:
         return ()

@@ -156,7 +156,7 @@ def test_no_version_is_tried_for_a_module_that_no_package_has(env, doctor, index
     write_files(".", {"run.sh": "python -c 'import tqdm; import mine._core'", "mine/__init__.py": ""})
     result = doctor("fix", env, "--format", "json", "--", "sh", "run.sh").json()
     assert result["attempts"] == 1
-    assert "With tqdm 3.0 it gets further, and fails with ModuleNotFoundError" in result["notes"][0]
+    assert "With tqdm 3.0 it gets further: ModuleNotFoundError" in result["notes"][0]
 
 
 @pytest.mark.skipif(not list(PYENV.glob("versions/3.[89].*"))[1:], reason="needs pyenv's Pythons 3.8 and 3.9")
