@@ -150,6 +150,13 @@ def test_a_requirements_file_that_contradicts_itself_gives_way_to_the_projects_m
     assert result["notes"][0].startswith("Not installed: pyproject.toml and requirements.txt.")
 
 
+def test_a_missing_module_is_found_in_the_projects_groups(env, doctor, index):
+    index.publish("rarely", "1.0")
+    project = '[project]\nname = "app"\nversion = "1"\n[dependency-groups]\ndev = ["rarely"]'
+    write_files(".", {"pyproject.toml": project, "run.sh": "python -c 'import rarely'"})
+    assert doctor("fix", env, "--yes", "--", "sh", "run.sh").status == 0
+
+
 def test_no_version_is_tried_for_a_module_that_no_package_has(env, doctor, index):
     for version in ("1.0", "2.0", "3.0"):
         index.publish("tqdm", version)

@@ -153,6 +153,9 @@ class Candidates:
         if self._diagnosis.certain or self._snapshot.has(move.name) or move.name in self._limits.declared:
             return True
         known = is_known_distribution(move.name) or move.name in standard_library().backports.values()
+        # An extra or a group has its project's indexes. A second requirements file may have others.
+        files = (file for file in self._snapshot.project_files if file.format != "requirements")
+        known |= any(line.name == move.name and not line.url for file in files for line in file.requirements)
         return known or self._is_wanted_but_absent(move.name)
 
     def _is_wanted_but_absent(self, name: str) -> bool:
