@@ -15,7 +15,7 @@ from envdoctor.fix.new.pythons import Pythons
 from envdoctor.fix.new.readme import install_words, listed_versions
 from envdoctor.fix.new.recipes import Project
 from envdoctor.fix.sandbox.launch import CannotIsolate
-from tests.environments import brief, write_files
+from tests.environments import Environment, brief, write_files
 from tests.fix.local_index import contents
 
 RUN = ("--", "python", "train.py")
@@ -150,7 +150,8 @@ def test_a_requirements_file_that_contradicts_itself_gives_way_to_the_projects_m
     assert result["notes"][0].startswith("Not installed: pyproject.toml and requirements.txt.")
 
 
-def test_a_missing_module_is_found_in_the_projects_groups(env, doctor, index):
+def test_a_missing_module_is_found_in_the_projects_groups(doctor, index):
+    env = Environment(Path(".venv").resolve())
     index.publish("rarely", "1.0")
     project = '[project]\nname = "app"\nversion = "1"\n[dependency-groups]\ndev = ["rarely"]'
     write_files(".", {"pyproject.toml": project, "run.sh": "python -c 'import rarely'"})
