@@ -34,7 +34,9 @@ from envdoctor.util.text import listed
 MAX_CHOICES = 3  # of a framework's builds
 
 _CONFLICT = re.compile(r"No solution found|ResolutionImpossible|conflicting URLs|requires a different Python")
-_FIRST_ERROR = re.compile(r"(?m)^.*(?::\d+: (?:fatal )?error: |\berror [A-Z]+\d+: |^[\s│]*[\w.]+(?:Error|\.Invalid\w+): ).*")
+_FIRST_ERROR = re.compile(
+    r"(?m)^.*(?::\d+: (?:fatal )?error: |\berror [A-Z]+\d+: |^[\s│]*[\w.]+(?:Error|\.Invalid\w+): ).*"
+)
 
 
 def preview(space: Workspace, wanted: Wanted) -> tuple[Report, Changes]:

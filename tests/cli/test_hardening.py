@@ -110,7 +110,8 @@ def test_a_closed_pipe(env):
 
 
 def test_ctrl_c_leaves_no_child(tmp_path):
-    write_files(tmp_path, {"python": f"#!/bin/sh\necho $$ >{tmp_path}/pid\nexec sleep 99\n"})
+    # More than a pipe holds, so the doctor is waiting for it by the time that the file is written.
+    write_files(tmp_path, {"python": f"#!/bin/sh\nhead -c 200000 /dev/zero\necho $$ >{tmp_path}/pid\nexec sleep 99\n"})
     (tmp_path / "python").chmod(0o755)
     child = subprocess.Popen([DOCTOR, "check", tmp_path / "python"], stderr=subprocess.PIPE)
     while not (tmp_path / "pid").exists() or not (tmp_path / "pid").read_text():

@@ -58,6 +58,8 @@ class Candidates:
         names = [name for name in finding.subjects if name not in (PROJECT, "python")]
         if first is None or not all(map(is_package, names)):
             return False
+        if "python" in finding.subjects and all(one and one.editable for one in map(self._snapshot.package, names)):
+            return False  # it is between the project's own code and Python
         of_files = any(move.verb in ("reinstall", "remove") or move.index for move in first)
         return not self._diagnosis.certain or (not of_files and all(map(self._snapshot.has, names)))
 
