@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import json
+import re
+import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envdoctor.data.smoke import smoke_tests
 from envdoctor.fix.resolve.moves import Unreachable
 from envdoctor.fix.resolve.resolver import Changes
+from envdoctor.fix.sandbox.isolation import NeedsConsent
+from envdoctor.fix.sandbox.launch import CannotIsolate
 from envdoctor.fix.search.command import CommandVerifier, Setting
 from envdoctor.fix.search.diagnosis import diagnosis_of
 from envdoctor.fix.search.search import Search
@@ -17,14 +24,16 @@ from envdoctor.fix.search.verifiers import Failure, Verifier, both, key_of
 from envdoctor.fix.workspace import Workspace
 from envdoctor.model.findings import Finding
 from envdoctor.model.fixing import FixResult
+from envdoctor.model.needs import COMPILING
 from envdoctor.model.report import Report
 from envdoctor.plans.commands.shell import Shell
 from envdoctor.plans.commands.system import variable_commands
 from envdoctor.plans.moves import Move
 from envdoctor.util.records import frozen
-from envdoctor.util.text import counted
+from envdoctor.util.text import counted, listed
 
 MAX_SETTINGS = 3  # rounds of variables that are tried, one behind the other
+_ITSELF = "import sys; sys.path[:] = {!a}; from envdoctor.cli.main import program; program()"
 
 
 @frozen
@@ -52,7 +61,39 @@ def without_faults(space: Workspace, base: Trial, tolerated: Sequence[Finding] =
     fixed = tuple(finding for finding in before if key_of(finding) not in map(key_of, left))
     complete = not left and checks.report(best.changes, program).complete
     result = FixResult(fixed=fixed, remaining=tuple(left), changes=best.changes, complete=complete)
-    return Outcome(replace(result, verified_by="check" if best.changes else None), best.moves)
+    result = replace(result, verified_by="check" if best.changes else None)
+    if program and complete and any(cause.kind == "toolchain" for finding in fixed for cause in finding.causes):
+        result = _proved_by_compiling(space, result, program)
+    return Outcome(result, best.moves)
+
+
+def _proved_by_compiling(space: Workspace, result: FixResult, program: str) -> FixResult:
+    """Run `check --smoke` in a trial: files cannot show that a toolchain works."""
+    argv = [sys.executable, "-c", _ITSELF.format(sys.path), "check", space.python, f"--for={program}", "--smoke"]
+    argv += ["--format=json", "--no-cache", "--no-config"]
+    try:
+        with tempfile.TemporaryFile() as output:
+            sandbox, layer = space.sandbox, space.layers.real(result.changes)
+            space.options.progress("compiling something small with that change")
+            with sandbox.run(layer, argv, sandbox.activated(), output) as child:
+                child.wait()  # it keeps its own time limit
+            output.seek(0)
+            found = re.search(rb"(?ms)^\{.*^\}", sandbox.as_real(output.read()))
+    except (NeedsConsent, CannotIsolate) as error:
+        return replace(result, notes=(f"Nothing was compiled with this change: {error}",))
+    tests = json.loads(found[0]).get("smoke", ()) if found else ()
+    outcomes = {(test, one["outcome"]) for one in tests if (test := _compiling_title(one["test"]))}
+    if failed := sorted(title for title, outcome in outcomes if outcome == "failed"):
+        note = f"With this change {listed(failed)} still fails. After making it, 'envdoctor check --smoke' shows why."
+        return replace(result, verified_by=None, complete=False, refusal="a smoke test fails with it", notes=(note,))
+    if {outcome for _, outcome in outcomes} == {"passed"}:
+        return replace(result, verified_by="smoke")
+    return replace(result, notes=("No smoke test could compile with this change, so only a check verifies it.",))
+
+
+def _compiling_title(name: str) -> str | None:
+    test = smoke_tests()[name]
+    return None if set(test.needs).isdisjoint(COMPILING) else test.title
 
 
 def working_command(space: Workspace, base: Trial, argv: Sequence[str], seconds: float | None) -> Outcome:

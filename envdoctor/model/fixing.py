@@ -9,7 +9,7 @@ from envdoctor.model.findings import Finding
 from envdoctor.util.records import frozen
 
 # "command": the user's command worked in a trial. "check": a check with the changes found the faults gone.
-Verifier = Literal["command", "check"]
+Verifier = Literal["command", "smoke", "check"]
 
 
 @frozen

@@ -124,7 +124,8 @@ def _heading(result: FixResult) -> str:
     if result.still_running_after:
         return f"With this change {_effect(result)}, so it was not seen to end ({tried}):"
     effect = "makes it run" if result.failure else "works" if result.command or not result.fixed else "fixes that"
-    return f"This change {effect} ({'run' if result.verified_by == 'command' else 'checked'} in a trial; {tried}):"
+    how = {"command": "run", "smoke": "smoke-tested", "check": "checked"}[result.verified_by]
+    return f"This change {effect} ({how} in a trial; {tried}):"
 
 
 def _effect(result: FixResult) -> str:

@@ -329,3 +329,24 @@ def test_a_locked_project_gets_its_tools_command(drifted, index, doctor):
     assert result["commands"] == [f"uv add --project {Path.cwd()} 'arrays<2'"]
     result = lock("1.0")
     assert (result["applied"], result["changes"]) == (True, [{"package": "arrays", "from": "2.2", "to": "1.0"}])
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or not shutil.which("c++"), reason="it needs a toolchain that lacks only ninja"
+)
+@pytest.mark.parametrize(("status", "verified_by"), [(0, "smoke"), (1, None)])
+def test_a_tool_for_a_program_is_proved_by_compiling(index, fix, env, monkeypatch, tmp_path, status, verified_by):
+    load = "import subprocess\ndef load(name, sources, **options): subprocess.check_call(['ninja'])"
+    env.install(
+        "torch", "2.8.0", {"torch/__init__.py": "", "torch/utils/__init__.py": "", "torch/utils/cpp_extension.py": load}
+    )
+    env.install("setuptools", "75.0", {"setuptools.py": ""})
+    index.publish("ninja", "1.13", files={"ninja-1.13.data/scripts/ninja": f"#!/bin/sh\nexit {status}\n"})
+    (tmp_path / "bin").mkdir()
+    for tool in filter(None, map(shutil.which, ("c++", "as", "ld", "uv", "sh", "unshare", "mount"))):
+        (tmp_path / "bin" / os.path.basename(tool)).symlink_to(tool)
+    monkeypatch.setenv("PATH", f"{env.prefix / 'bin'}{os.pathsep}{tmp_path / 'bin'}")
+    program("from torch.utils.cpp_extension import load\nload('x', ['x.cpp'], is_python_module=False)")
+    result = fix("--for", "train.py", "--yes")
+    assert (result["moved"], result["verified_by"], result["status"]) == ({"ninja": "1.13"}, verified_by, status)
+    assert (env.prefix / "bin" / "ninja").exists() == (not status)
