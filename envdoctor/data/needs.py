@@ -39,10 +39,11 @@ class NeedRow:
     unless_variables: _Pairs = ()
     unless_source: str | None = None
     unless_installed: tuple[str, ...] = ()
+    only_installed: tuple[str, ...] = ()
 
     def installed(self, version_of: _Lookup) -> str | None:
         """Return the installed package that the row applies to."""
-        if any(map(version_of, self.unless_installed)):
+        if any(map(version_of, self.unless_installed)) or not all(map(version_of, self.only_installed)):
             return None
         versions = ((name, version_of(name)) for name in self.packages)
         fitting = (name for name, one in versions if one and (not self.releases or satisfies(one, self.releases)))
@@ -116,6 +117,7 @@ def _row(row: Table) -> NeedRow:
         _patterns(row, "unless_variables"),
         _pattern(row, "unless_source", row.text("unless_source")),
         row.packages("unless_installed"),
+        row.packages("only_installed"),
     )
 
 

@@ -247,3 +247,16 @@ def test_a_library_that_is_too_large_even_for_the_doctor_to_map(env):
     assert "alone take 2048 MiB of address space" in " ".join(
         subprocess.run(argv, capture_output=True, text=True).stdout.split()
     )
+
+
+@pytest.mark.parametrize(
+    ("call", "severities"),
+    [("'gloo'", ["warning"]), ("'gloo', init_method=store, rank=0", []), ("'gloo'); print(args.local_rank", [])],
+)
+def test_a_process_group_without_a_launcher(env, check, monkeypatch, call, severities):
+    monkeypatch.delenv("RANK", raising=False)
+    env.install(
+        "torch", "2.8.0", {"torch/__init__.py": "", "torch/distributed.py": "def init_process_group(*a, **k): 0"}
+    )
+    write_files(".", {"main.py": f"import torch.distributed\ntorch.distributed.init_process_group({call})"})
+    assert [one["severity"] for one in check("--for", "main.py")] == severities

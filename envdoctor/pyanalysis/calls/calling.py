@@ -17,7 +17,7 @@ from envdoctor.pyanalysis.calls.imported import definition_of
 from envdoctor.pyanalysis.calls.intrinsics import intrinsic_for
 from envdoctor.pyanalysis.calls.members import find_attribute
 from envdoctor.pyanalysis.calls.untyped import is_untyped
-from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Overloads, Partial
+from envdoctor.pyanalysis.calls.values import Class, Decorated, Foreign, Function, Instance, Overloads, Partial, Wrapped
 from envdoctor.pyanalysis.evaluator.frames import NOTHING, Branch
 from envdoctor.pyanalysis.evaluator.signatures import Rejection, rejections
 from envdoctor.pyanalysis.modules import Module
@@ -60,6 +60,8 @@ def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
         return _call_declared(frame, callee.functions, arguments)
     if isinstance(callee, Instance):
         return call(frame, find_attribute(frame, callee, "__call__"), arguments)
+    if isinstance(callee, Wrapped) and callee.runs is not MISSING:
+        call(frame, callee.runs, ANY_ARGUMENTS)
     if isinstance(callee, (Builtin, Foreign)) and (intrinsic := intrinsic_for(callee)):
         return intrinsic(frame, arguments)
     if isinstance(callee, Foreign) and _worth_reading(frame, callee, arguments):
@@ -228,6 +230,9 @@ def _call_decorated(frame: Frame, decorated: Decorated, arguments: Arguments) ->
     passed = (
         Arguments(arguments.positional[:1] if function.cls else (), {}, True, True) if own or rejected else arguments
     )
+    if own and frame.walker.needs.is_traced(function):
+        call(frame, function, passed)
+        return UNKNOWN
     condition = frame.condition("callback", function.name)
     return frame.fork([Branch(partial(call, frame, function, passed), condition), Branch(lambda: UNLIKELY, None)])
 

@@ -55,6 +55,8 @@ class CallWatcher(Protocol):
 
     def note_escape(self, frame: Frame, value: Value) -> None: ...
 
+    def is_traced(self, function: Function) -> bool: ...
+
 
 class Walk(Sources):
     """What the frames of one pass share. `Walker` decides which calls are followed, and when."""

@@ -48,6 +48,7 @@ class Needs:
         self._rows: dict[Demand, NeedRow] = {}
         self._by_last_name: dict[str, list[_Match]] = {}
         self._labels, self._returning_self = need_words("labels"), need_words("returning_self")
+        self._tracing = frozenset(need_words("tracing"))
         self._call_runs = {name.rpartition(".")[0]: name.rpartition(".")[2] for name in need_words("run_by_call")}
         for row in rows:
             if (package := row.installed(runtime.version_of)) and not row.is_off(runtime.variables.get):
@@ -89,7 +90,18 @@ class Needs:
                 self._wrapped[value] = pending
             elif pending and isinstance(receiver, Instance) and receiver.cls.body.module.owner != package:
                 self._wrapped[receiver] = pending  # it wraps itself; torch's own layers then stay as they are
-        return value
+        return value if names.isdisjoint(self._tracing) else self._traced(frame, arguments, value)
+
+    def is_traced(self, function: Function) -> bool:
+        """Whether each of its decorators, as `jax.jit` does, runs it on every call."""
+        spelling, written = Spelling(function.scope, None), function.node.decorator_list
+        for one in written:
+            named = one.func if isinstance(one, ast.Call) else one
+            if isinstance(one, ast.Call) and one.args and spelling.imported_name(named) == "functools.partial":
+                named = one.args[0]
+            if spelling.imported_name(named) not in self._tracing:
+                return False
+        return bool(written)
 
     def note_escape(self, frame: Frame, value: Value) -> None:
         """Note that code which is not followed gets hold of a value, and may call what it wraps."""
@@ -127,6 +139,13 @@ class Needs:
                 and not any(word in test for test in tests for word in need_words("tool_tests"))
             ):
                 yield demand, route
+
+    def _traced(self, frame: Frame, arguments: Arguments, value: Value) -> Value:
+        if not (frame.in_project and arguments.positional):
+            return value
+        traced = Wrapped(arguments.positional[0])
+        self._wrapped[traced] = self._pending(value)
+        return traced
 
     def _note_decorator(self, frame: Frame, function: Function, decorator: ast.expr) -> None:
         spelling = Spelling(function.scope, function.closure.function if isinstance(function.closure, Frame) else None)

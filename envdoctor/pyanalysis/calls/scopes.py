@@ -24,7 +24,9 @@ STEPS_TO_IMPORT = 40
 _CHARACTERS_CUT = 1000  # in one step
 _CHARACTERS_PARSED = 150
 
-_GLOBAL = re.compile(r"""global(?: +[\w, ]+|s\(\)\[["']\w+["']\] *=[^=]|s\(\)\.update\(\w+=.*)""")
+_GLOBAL = re.compile(
+    r"""global(?: +\w+(?: *, *\w+)*(?= *(?:[\n#;,]|$))|s\(\)\[["']\w+["']\] *=[^=]|s\(\)\.update\(\w+=.*)"""
+)
 _END = 1 << 30  # a line after every other
 
 

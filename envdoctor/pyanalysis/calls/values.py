@@ -120,8 +120,11 @@ class Instance(Symbol):
         return join([Instance(self.cls, exact=False), UNKNOWN]) if isinstance(key, slice) else UNKNOWN
 
 
+@dataclass(eq=False)
 class Wrapped(Symbol):
     """What a call such as `torch.compile(model)` gives. Calling it needs something of the machine."""
+
+    runs: Value = MISSING  # what a call of it surely calls, with other arguments
 
 
 @frozen

@@ -57,9 +57,14 @@ class _Kernel:
 
 def jit(function): return _Kernel()
 """
+JAX = """
+def grad(function): return eval("lambda *x: function(*x)", locals())
+def jit(function): return eval("lambda *x: (print('jax-backend'), function(*x))", locals())
+"""
 START = "import os, shutil, sys, torch, triton\nmodel = torch.Module()\n"
 LOAD = "from torch.utils.cpp_extension import load\n"
 NET = "import torch.nn\nclass Net(torch.nn.Module): pass\nnet = Net()\n"
+LOSS = "def loss(x): torch.ones(device='cuda')\n"
 HOLDER = """class Holder:
     def __init__(self):
         self.net = model
@@ -98,6 +103,22 @@ CASES = {
         "fast = torch.compile(model)\ntry:\n    1 / 0; fast(1)\nexcept Exception:\n    model(1)",
         [],
     ),
+    "under jax.jit": (f"import jax\n@jax.jit\n{LOSS}loss(1)", [("jax-backend",), ("gpu",)]),
+    "under jax.grad": (f"import jax\n{LOSS}jax.grad(loss)(1)", [("xla", "gpu"), ("gpu",)]),
+    "under a jax.grad that is never called": (
+        f"import jax\n{LOSS}jax.grad(loss)",
+        [("xla", "gpu"), ("gpu", "callback")],
+    ),
+    "in a loop that may not run": ("for batch in sys.argv[1:]:\n    model.to('cuda')", [("gpu", "loop")]),
+    "a name after the word global in a comment": (
+        "DEVICE = 'cuda'  # the global DEVICE of this program\ndef f(): model.to(DEVICE)\nf()",
+        [("gpu",)],
+    ),
+    "a name that a function assigns": (
+        "DEVICE = 'cuda'\ndef g():\n    global other, DEVICE  # both\n    DEVICE = 'cpu'\n"
+        "def f(): model.to(DEVICE)\ng(); f()",
+        [("gpu", "argument")],
+    ),
     "a kernel": ("@triton.jit\ndef k(x): pass\nk[(1,)](1)", [("triton",)]),
     "a kernel that is never launched": ("@triton.jit\ndef k(x): pass", []),
     "an extension": (LOAD + "load('x', ['x.cu'])", [("extension",)]),
@@ -130,6 +151,7 @@ def project(tmp_path_factory):
     env = Environment(tmp_path_factory.mktemp("needs") / "env")
     env.install("torch", "2.8.0", TORCH)
     env.install("triton", "3.4.0", {"triton.py": TRITON})
+    env.install("jax", "0.6.0", {"jax.py": JAX})
     folder = tmp_path_factory.mktemp("project")
     write_files(folder, {FILES[case]: START + CASES[case][0] for case in CASES})
     snapshot = examine(Request(str(env), program=".", folder=str(folder), cache=False))
@@ -166,6 +188,16 @@ def test_a_need_can_be_turned_off(project, tmp_path):
     assert not needs_of(project, tmp_path, program, TORCHDYNAMO_DISABLE="1")
     assert not needs_of(project, tmp_path, f"os.environ['TORCHDYNAMO_DISABLE'] = '1'\n{program}")
     assert not needs_of(project, tmp_path, f"model.suppress_errors = True\n{program}")
+
+
+@pytest.mark.parametrize(("others", "asks"), [((), False), (("flashinfer-python",), True)])
+def test_only_vllms_build_for_cuda_asks_for_the_gpu(env, tmp_path, others, asks):
+    env.install("vllm", "0.36.0", {"vllm.py": "class LLM: pass"})
+    for name in others:
+        env.install(name, "0.7.6", {"flashinfer.py": ""})
+    write_files(tmp_path, {"main.py": "import vllm\nvllm.LLM()"})
+    needs = examine(Request(str(env), program="main.py", folder=str(tmp_path), cache=False)).needs
+    assert [one.framework for one in needs if one.kind == "gpu"] == ["torch"] * asks
 
 
 def test_the_shipped_rows_have_no_errors():
