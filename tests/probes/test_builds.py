@@ -154,6 +154,15 @@ def test_bitsandbytes_needs_a_binary_for_torchs_very_cuda(env, check):
     assert brief(check("--driver", "580", "--gpu", "A100")) == [("torch-extension", "error", "bitsandbytes", "torch")]
 
 
+@pytest.mark.parametrize(("value", "refused"), [("128", False), ("121", True), ("12.8", True)])
+def test_bitsandbytes_opens_only_the_binary_that_its_variable_names(env, check, monkeypatch, value, refused):
+    install_torch(env, "2.8.0+cu129", "12.9")
+    env.install("bitsandbytes", "0.45.5", {f"bitsandbytes/libbitsandbytes_cuda{n}.so": EMPTY for n in (118, 128)})
+    monkeypatch.setenv("BNB_CUDA_VERSION", value)
+    expected = [("refused-variable", "error", "BNB_CUDA_VERSION", "bitsandbytes")]
+    assert brief(check("--driver", "580", "--gpu", "A100")) == expected * refused
+
+
 @pytest.mark.parametrize(("version", "errors"), [("2.1.0", 0), ("2.2.0", 1)])
 def test_a_gate_that_only_the_source_states(env, check, version, errors):
     source = """

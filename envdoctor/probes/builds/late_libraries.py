@@ -36,7 +36,8 @@ def late_libraries(context: Context, builds: Mapping[str, Build]) -> dict[str, t
             keys = distributions_of(name, builds) if name in frameworks() else []
             files = files_of(context, keys or [name])
             build = builds[keys[0]] if keys else Build(name)
-            if not files or (keys and build.accelerator != "cuda"):
+            # With no known build, only the row's `files` show that it uses CUDA, and they are the first package's.
+            if not files or (build.accelerator != "cuda" if keys else name != row.package[0]):
                 continue
             try:
                 if not row.releases or satisfies(files.version, row.releases):

@@ -13,9 +13,9 @@ from envdoctor.engine.frameworks.base import FrameworkBuild
 from envdoctor.engine.frameworks.builds import framework_build
 from envdoctor.engine.frameworks.stated import package_build
 from envdoctor.engine.frameworks.torch_releases import extension_releases, pinned_releases
-from envdoctor.model.causes import pair_cause
+from envdoctor.model.causes import Cause, pair_cause
 from envdoctor.model.findings import Evidence, Finding, Severity
-from envdoctor.model.fixes import Fix, Install, Reinstall, Upgrade
+from envdoctor.model.fixes import Fix, Install, Reinstall, SetVariable, Upgrade
 from envdoctor.model.snapshot import Snapshot
 from envdoctor.specs.versions import dotted, numbers, satisfies
 
@@ -100,8 +100,10 @@ def _matching(extension: FrameworkBuild, torch: FrameworkBuild, snapshot: Snapsh
 def _bitsandbytes(snapshot: Snapshot, torch: FrameworkBuild) -> Iterator[Finding]:
     """It opens the binary that is named after torch's CUDA or ROCm. Later releases accept another minor version."""
     known, wanted = package_build(snapshot, "bitsandbytes"), numbers(torch.built_with)[:2]
-    overridden = any(map(snapshot.system.variable, ("BNB_CUDA_VERSION", "BNB_ROCM_VERSION")))
-    if known is None or torch.vendor is None or known.from_conda or len(wanted) < 2 or overridden:
+    if known is None or torch.vendor is None or known.from_conda or len(wanted) < 2:
+        return
+    if any(map(snapshot.system.variable, ("BNB_CUDA_VERSION", "BNB_ROCM_VERSION"))):
+        yield from _overridden_binary(known, torch, snapshot)
         return
     on_cuda, wheel = torch.vendor.NAME == "nvidia", usual_wheel(known.name, known.build.version)
     read = bool(known.build.cuda_variants or known.build.rocm_variants)
@@ -130,6 +132,22 @@ def _bitsandbytes(snapshot: Snapshot, torch: FrameworkBuild) -> Iterator[Finding
         Evidence("has", has),
         *torch.assumes,
     )
+
+
+def _overridden_binary(known: FrameworkBuild, torch: FrameworkBuild, snapshot: Snapshot) -> Iterator[Finding]:
+    """With BNB_CUDA_VERSION it opens the binary of that very name, and tries no other."""
+    name, held = "BNB_CUDA_VERSION", known.build.cuda_variants or ()
+    value = snapshot.system.variable(name)
+    if value and held and torch.build.cuda and value not in (one.replace(".", "") for one in held):
+        yield Finding(
+            "refused-variable",
+            "error" if expects_gpu(snapshot, torch.vendor) and known.release >= (0, 43) else "warning",
+            (name, known.name),
+            f"{known.label} cannot use the GPU: {name}={value} names a binary that it does not have.",
+            evidence=(Evidence("has", " ".join(held)),),
+            fix=Fix(f"Unset {name}.", (SetVariable(name, None),)),
+            causes=(Cause("setting", (name,)),),
+        )
 
 
 def _triton(snapshot: Snapshot, torch: FrameworkBuild) -> Iterator[Finding]:
