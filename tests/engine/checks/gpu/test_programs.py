@@ -2,6 +2,7 @@
 
 import pytest
 
+from envdoctor.api.examine import Request, examine
 from envdoctor.model.gpu import Device, GpuFacts
 from tests.compiling import defining, library, rpath, runpath
 from tests.environments import EXT_SUFFIX, brief, write_files
@@ -239,3 +240,9 @@ def test_the_driver_must_compile_an_extensions_ptx(env, check, monkeypatch, code
     if variable:
         monkeypatch.setenv(variable, "1")
     assert brief(check("--driver", driver, "--gpu", "H100")) == ([expected] if expected else [])
+
+
+def test_torchs_libraries_are_not_taken_for_those_of_a_cpu_build_beside_it(env, machine, cuda_stack):
+    env.install("onnxruntime", "1.30.0", {"onnxruntime/__init__.py": ""})
+    (env.site / "nvidia/lib/libcudnn.so.9").unlink()
+    assert "onnxruntime" not in [one.package for one in examine(Request(str(env), cache=False)).builds if one.late]
