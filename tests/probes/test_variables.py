@@ -260,3 +260,10 @@ def test_a_process_group_without_a_launcher(env, check, monkeypatch, call, sever
     )
     write_files(".", {"main.py": f"import torch.distributed\ntorch.distributed.init_process_group({call})"})
     assert [one["severity"] for one in check("--for", "main.py")] == severities
+
+
+@pytest.mark.parametrize("source", ["if allocator not in ('bfc', 'vmm'):", "allowed_allocators = (\n'bfc',\n'vmm',\n)"])
+@pytest.mark.parametrize(("value", "refused"), [("VMM", False), ("cuda_malloc_async", True)])
+def test_jaxs_allocators_are_read_from_the_release(source, value, refused):
+    variables, files = {"XLA_PYTHON_CLIENT_ALLOCATOR": value}, {"jaxlib/xla_client.py": source}
+    assert bool(faults(variables, "jax 0.11.2", files, need=Need("gpu", "jax"))) == refused
