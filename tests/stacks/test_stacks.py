@@ -174,8 +174,8 @@ def refuted(prefix, snapshot):
 def test_a_plain_check(prefix, doctor):
     snapshot = doctor("snapshot", prefix, "--no-redact").json()
     assert prefix.name in [package["name"] for package in snapshot["packages"]]
-    assert refuted(prefix, snapshot) == []
     findings = doctor("check", prefix, "--format", "json").json()["findings"]
+    assert refuted(prefix, snapshot) == []
     errors = [finding["message"] for finding in findings if finding["severity"] == "error"]
     assert not errors or snapshot["imports"]["faults"] or snapshot["native"]["faults"], "no import bears these out"
 
