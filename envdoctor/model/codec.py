@@ -25,7 +25,7 @@ class DecodeError(ValueError):
 
 @cache
 def field_types(record: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(record)
+    hints = typing.get_type_hints(record, localns={"KW_ONLY": object})  # which Python 3.10 does not take for a type
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
