@@ -12,7 +12,8 @@ import pytest
 from tests.environments import Environment, write_files
 
 CHECKOUT = Path(__file__).parents[1]
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *(CHECKOUT / name for name in ("CONTRIBUTING.md", "CHANGELOG.md"))]
+PAGES += sorted((CHECKOUT / "docs").rglob("*.md"))
 # These need an image, a service or an index, and are run by the tests of images, of blocks and of `fix --new`.
 ELSEWHERE = re.compile(r"docker:|\.tar\b|\[C|--new ")
 
